@@ -1,0 +1,80 @@
+"""Fourier transforms over the spatial axes of (N, C, *spatial), for any number of them."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+Shape = tuple[int, ...]
+
+
+def spatial_shape(x: Tensor) -> Shape:
+    return tuple(x.shape[2:])
+
+
+def rfft(x: Tensor, grid: Shape | None = None) -> Tensor:
+    """The orthonormal half spectrum of x, after zero padding up to `grid`."""
+    grid = grid or spatial_shape(x)
+    return torch.fft.rfftn(x, s=grid, dim=tuple(range(-len(grid), 0)), norm="ortho")
+
+
+def irfft(spectrum: Tensor, grid: Shape) -> Tensor:
+    return torch.fft.irfftn(spectrum, s=grid, dim=tuple(range(-len(grid), 0)), norm="ortho")
+
+
+def apply_filter(x: Tensor, gain: Tensor) -> Tensor:
+    """Periodic convolution, given as a gain on the half spectrum."""
+    return irfft(rfft(x) * gain, spatial_shape(x))
+
+
+def power(spectrum: Tensor) -> Tensor:
+    return spectrum.real.square() + spectrum.imag.square()
+
+
+def radial_frequency(grid: Shape, device: torch.device | None = None) -> Tensor:
+    """|f| in cycles a pixel, on the half spectrum of `grid`."""
+    axes = [torch.fft.fftfreq(n, device=device) for n in grid[:-1]]
+    axes.append(torch.fft.rfftfreq(grid[-1], device=device))
+    return torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0)
+
+
+def fast_length(n: int) -> int:
+    """The least length from n up with no prime factor above 5."""
+    while pow(30, n.bit_length(), n):
+        n += 1
+    return n
+
+
+def crop(x: Tensor, shape: Shape, start: Sequence[int] | None = None) -> Tensor:
+    """The box of `shape` on the trailing axes, from `start` or else from the origin."""
+    start = start or [0] * len(shape)
+    return x[(..., *(slice(a, a + n) for a, n in zip(start, shape, strict=True)))]
+
+
+def resample_spectrum(spectrum: Tensor, source: Shape, grid: Shape) -> Tensor:
+    """Carry a positive half spectrum from one grid to another, linearly in its logarithm."""
+    if source == grid:
+        return spectrum
+    result = spectrum.log()
+    for axis, (old, new) in enumerate(zip(source, grid, strict=True), start=-len(grid)):
+        frequencies = torch.fft.rfftfreq if axis == -1 else torch.fft.fftfreq
+        position = frequencies(new, device=spectrum.device) * old
+        below = position.floor()
+        neighbours = torch.stack([below, below + 1]).long()
+        neighbours = neighbours.clamp(max=old // 2) if axis == -1 else neighbours % old
+        low, high = (result.index_select(axis, index) for index in neighbours)
+        result = low.lerp(high, (position - below).reshape(-1, *[1] * (-1 - axis)))
+    return result.exp()
+
+
+def dct(x: Tensor) -> Tensor:
+    """The orthonormal DCT-II. Unlike the FFT, it sees no jump between opposite borders."""
+    for axis in range(2, x.ndim):
+        x = x.movedim(axis, -1)
+        n = x.shape[-1]
+        phase = torch.arange(n, device=x.device, dtype=x.dtype) * (-math.pi / (2 * n))
+        weight = torch.full_like(phase, math.sqrt(2 / n))
+        weight[0] = math.sqrt(1 / n)
+        x = (torch.fft.rfft(x, 2 * n)[..., :n] * torch.polar(weight, phase)).real.movedim(-1, axis)
+    return x

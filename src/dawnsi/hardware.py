@@ -1,0 +1,46 @@
+"""Device and precision, picked from the machine."""
+
+import functools
+
+import torch
+
+from dawnsi.errors import InputError
+
+
+def pick_device(name: str | torch.device | None = None) -> torch.device:
+    """The named device, or else CUDA, MPS or the CPU, whichever comes first."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    present = [kind for kind, found in available.items() if found]
+    if name is None or name == "auto":
+        return torch.device(present[0])
+    if str(name).partition(":")[0] not in present:
+        raise InputError(f"There is no device '{name}' here. Use {' or '.join(present)}.")
+    return torch.device(name)
+
+
+@functools.cache
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 natively. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cpu":
+        features = torch.cpu.get_capabilities()
+        return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return False
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """The context that networks run in. Operators and losses stay outside it, in float32."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
+
+
+def chunks(items: int, pixels: int, device: torch.device) -> list[slice]:
+    """Split `items` of `pixels` each into runs that stay in a CPU's cache, or fill a GPU."""
+    size = max(1, (2**16 if device.type == "cpu" else 2**22) // pixels)
+    return [slice(start, min(start + size, items)) for start in range(0, items, size)]
+
+
+def check_seed(seed: int) -> int:
+    if not 0 <= seed < 2**62 or seed != int(seed):
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed}.")
+    return int(seed)

@@ -1,0 +1,140 @@
+"""Between the user's arrays (spatial axes, colour last) and batches (N, C, *spatial)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dawnsi.errors import InputError, format_shape
+
+MAX_PIXELS = 2**25
+"""The most pixels in one signal or measurement: 5,792², or 322³."""
+
+MAX_VALUES = 2**31
+"""The most numbers in one input, or in one request for samples."""
+
+_SPATIAL = "TZYX"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The meaning of each axis: S counts examples, C is colour, and T, Z, Y, X are spatial."""
+
+    axes: str
+
+    @classmethod
+    def of(
+        cls, shape: tuple[int, ...], axes: str | None = None, ndim: int | None = None
+    ) -> "Layout":
+        """Check the stated `axes` of an array, or infer them for signals with `ndim` spatial axes."""
+        layout = cls(axes.upper() if axes else _infer_axes(shape, ndim))
+        named = layout.axes
+        if set(named) - set("SC" + _SPATIAL) or len(set(named)) < len(named) or not layout.ndim:
+            raise InputError(
+                f"Cannot read the axes '{named}'. Use S for examples, C for colour and T, Z, Y, X "
+                "for space, each at most once, as in SYX or YXC."
+            )
+        if len(named) != len(shape):
+            raise InputError(
+                f"The axes '{named}' do not fit an array of shape {format_shape(shape)}: "
+                f"give {len(shape)} letters."
+            )
+        if layout.ndim > 3 or layout.ndim != (ndim or layout.ndim):
+            raise InputError(
+                f"The axes '{named}' have {layout.ndim} spatial axes, but this problem takes "
+                f"{ndim or 'at most 3'}. Use S for an axis that counts examples."
+            )
+        extent = tuple(n for n, axis in zip(shape, named, strict=True) if axis in _SPATIAL)
+        if math.prod(extent) > MAX_PIXELS:
+            raise InputError(
+                f"A signal of {format_shape(extent)} is past the limit of {MAX_PIXELS:,} pixels. "
+                "Crop it or bin it."
+            )
+        return layout
+
+    @property
+    def ndim(self) -> int:
+        return sum(axis in _SPATIAL for axis in self.axes)
+
+    @property
+    def many(self) -> bool:
+        return "S" in self.axes
+
+    @property
+    def _batch_axes(self) -> str:
+        return "SC" + "".join(axis for axis in self.axes if axis in _SPATIAL)
+
+    @property
+    def sample_axes(self) -> str:
+        """The axes of samples, which R counts: R follows S, or leads."""
+        return self.axes.replace("S", "SR") if self.many else "R" + self.axes
+
+    def to_batch(self, array: np.ndarray) -> np.ndarray:
+        """A view of `array` as (N, C, *spatial)."""
+        return _rearrange(array, self.axes, self._batch_axes)
+
+    def from_batch(self, batch: np.ndarray) -> np.ndarray:
+        return _rearrange(batch, self._batch_axes, self.axes)
+
+    def from_samples(self, samples: np.ndarray) -> np.ndarray:
+        """(N, R, C, *spatial) in the user's order."""
+        return _rearrange(samples, "SR" + self._batch_axes[1:], self.sample_axes)
+
+
+def _rearrange(array: np.ndarray, source: str, target: str) -> np.ndarray:
+    """Reorder axes by name. Those that only one side names have length 1."""
+    array = array.squeeze(tuple(i for i, axis in enumerate(source) if axis not in target))
+    kept = [axis for axis in source if axis in target]
+    array = array.transpose([kept.index(axis) for axis in target if axis in kept])
+    return np.expand_dims(array, tuple(i for i, axis in enumerate(target) if axis not in kept))
+
+
+def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
+    ndim = ndim or min(max(len(shape), 1), 2)
+    spatial, spare = _SPATIAL[-ndim:], len(shape) - ndim
+    if spare == 0:
+        return spatial
+    if spare == 1:
+        return spatial + "C" if shape[-1] <= 4 else "S" + spatial
+    if spare == 2 and shape[-1] <= 4:
+        return "S" + spatial + "C"
+    if spare == 2 and shape[1] in (1, 3):
+        return "SC" + spatial
+    raise InputError(
+        f"An array of shape ({', '.join(map(str, shape))}) does not hold signals with {ndim} "
+        "spatial axes in the usual order. Name its axes (--axes), as in SYX, SYXC or SZYX."
+    )
+
+
+def as_array(data: Any, name: str) -> np.ndarray:
+    """`data`, an array or a tensor, as a NumPy array of finite real numbers."""
+    if hasattr(data, "detach"):
+        data = data.detach().cpu()
+        data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
+    if np.ma.is_masked(data):
+        raise InputError(f"{name} has masked values. Fill them or crop them out.")
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise InputError(f"{name} has parts of different sizes. Pass them one by one.") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {array.dtype.name} values, not real numbers.")
+    if array.size == 0:
+        raise InputError(f"{name} is empty.")
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
+        raise InputError(
+            f"{name} has {np.count_nonzero(~np.isfinite(array)):,} NaN or infinite values. "
+            "Fill them or crop them out."
+        )
+    return array
+
+
+def like(array: np.ndarray, template: Any) -> Any:
+    """`array` as the kind that the user passed in: a tensor on the same device, or NumPy."""
+    array = np.require(array, requirements="C")
+    if hasattr(template, "detach"):
+        import torch
+
+        return torch.from_numpy(array).to(template.device)
+    return array

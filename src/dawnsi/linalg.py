@@ -1,0 +1,63 @@
+"""Batched linear algebra. The first axis always counts independent problems."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+LinearMap = Callable[[Tensor], Tensor]
+
+
+def per_item(values: Tensor, like: Tensor) -> Tensor:
+    """Shape one value an item, (N,), to broadcast against `like`, (N, ...)."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def item_mean(x: Tensor) -> Tensor:
+    """(N, ...) → (N,)."""
+    return x.flatten(1).mean(1)
+
+
+def item_range(x: Tensor) -> Tensor:
+    """max − min of each item: (N, ...) → (N,)."""
+    return x.flatten(1).amax(1) - x.flatten(1).amin(1)
+
+
+def interpolate(x: Tensor, knots: Tensor, values: Tensor) -> Tensor:
+    """Piecewise-linear look-up, constant beyond the ends.
+
+    With ascending `knots` (K,) and `values` (K, ...), the result is (*x.shape, ...).
+    """
+    right = torch.bucketize(x.contiguous(), knots).clamp(max=len(knots) - 1)
+    left = (right - 1).clamp(min=0)
+    weight = ((x - knots[left]) / (knots[right] - knots[left]).clamp(min=1e-12)).clamp(0, 1)
+    return values[left].lerp(values[right], weight.reshape(x.shape + (1,) * (values.ndim - 1)))
+
+
+def conjugate_gradient(
+    matrix: LinearMap, target: Tensor, steps: int, preconditioner: LinearMap = lambda x: x
+) -> Tensor:
+    """Solve M x = target for a symmetric positive definite M, starting from zero.
+
+    The number of steps is fixed, so that an item's answer does not depend on its batch.
+    """
+
+    def inner(a: Tensor, b: Tensor) -> Tensor:
+        return per_item(item_mean(a * b), a)
+
+    tiny = torch.finfo(target.dtype).tiny
+    solution, direction, residual = torch.zeros_like(target), torch.zeros_like(target), target
+    previous = torch.ones_like(inner(target, target))
+    for _ in range(steps):
+        eased = preconditioner(residual)
+        size = inner(residual, eased)
+        direction = eased + size / previous.clamp(min=tiny) * direction
+        image = matrix(direction)
+        curvature = inner(direction, image)
+        length = torch.where(curvature > tiny, size / curvature, 0.0)
+        solution, residual, previous = (
+            solution + length * direction,
+            residual - length * image,
+            size,
+        )
+    return solution

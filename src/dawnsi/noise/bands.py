@@ -1,0 +1,96 @@
+"""Tell noise from signal in a measurement, by the frequencies that the operator cannot reach."""
+
+import torch
+from torch import Tensor
+
+from dawnsi import fourier
+from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.operators import Operator
+
+_NARROWEST = 16  # coefficients in a band
+_GROWTH = 1.4
+_PROBE_PIXELS = 2**16
+
+
+class Bands:
+    """A measurement's DCT coefficients in bands, from those richest in signal to the poorest.
+
+    White noise has the same power in every band. The order comes from measuring random scenes with
+    a natural spectrum, so it suits any operator.
+
+    Args:
+        shape: The spatial shape of the signal.
+        interior: Leave out the border, which the scene beyond the frame reaches.
+    """
+
+    def __init__(
+        self, operator: Operator, shape: Shape, device: torch.device, interior: bool = False
+    ) -> None:
+        margin = operator.margin(len(shape))
+        scene = tuple(n + 2 * m for n, m in zip(shape, margin, strict=True))
+        probes = operator.observe(_natural_scenes(scene).to(device))
+        size = spatial_shape(probes)
+        self._start = [min(m, n // 4) * interior for n, m in zip(size, margin, strict=True)]
+        self._box = tuple(n - 2 * start for n, start in zip(size, self._start, strict=True))
+        strength = _smoothed(self._energy(probes).reshape(-1, *self._box).mean(0)).flatten()
+
+        edges = [0]
+        while (end := edges[-1] + _band_width(edges[-1], len(strength))) <= len(strength) - 8:
+            edges.append(end)
+        self.sizes = torch.tensor([*edges, len(strength)], device=device).diff()
+        """The number of coefficients in each band, for one channel."""
+        self._band = torch.empty_like(strength, dtype=torch.long)
+        self._band[strength.argsort(descending=True)] = torch.repeat_interleave(self.sizes)
+        self._strength = self._average(strength[None])[0]
+        self._quiet = self.sizes.cumsum(0) > 0.3 * len(strength)
+
+    def power(self, measurement: Tensor) -> Tensor:
+        """The mean square in each band: (N, C, *spatial) → (N, bands)."""
+        return self._average(self._energy(measurement))
+
+    def noise_level(self, measurement: Tensor) -> Tensor:
+        """The standard deviation of the white noise in each measurement: (N,).
+
+        Fits power = a · strength + σ² to the quieter bands by maximum likelihood, with a ≥ 0.
+        """
+        power = self.power(measurement)[:, self._quiet]
+        sizes, strength = self.sizes[self._quiet], self._strength[self._quiet]
+        unit = power.amax(1, keepdim=True).clamp(min=1e-30)
+        power = (power / unit).clamp(min=1e-12)
+        # The scale of the fit has a closed form, which leaves one search: over a / σ².
+        ratios = torch.logspace(-3, 9, 97, device=power.device)[:, None]
+        profiles = 1 + ratios * strength / strength.max().clamp(min=1e-30)
+        variances = power @ (sizes / profiles).T / sizes.sum()
+        cost = sizes.sum() * variances.log() + (sizes * profiles.log()).sum(1)
+        return (variances.gather(1, cost.argmin(1, keepdim=True)) * unit).sqrt()[:, 0]
+
+    def _energy(self, measurement: Tensor) -> Tensor:
+        box = fourier.crop(measurement, self._box, self._start)
+        return fourier.dct(box).square().mean(1).flatten(1)
+
+    def _average(self, energy: Tensor) -> Tensor:
+        totals = energy.new_zeros(len(energy), len(self.sizes))
+        return totals.scatter_add_(1, self._band.expand_as(energy), energy) / self.sizes
+
+
+def _band_width(start: int, total: int) -> int:
+    return max(_NARROWEST, total // 2048, min(int(start * (_GROWTH - 1)), total // 8))
+
+
+def _natural_scenes(shape: Shape) -> Tensor:
+    """Random scenes whose power falls as photographs' does, a little faster than 1/f²."""
+    number = -(-_PROBE_PIXELS // torch.Size(shape).numel())
+    white = torch.randn(number, 1, *shape, generator=torch.Generator().manual_seed(0))
+    return fourier.apply_filter(white, (fourier.radial_frequency(shape) + 1 / max(shape)) ** -1.25)
+
+
+def _smoothed(energy: Tensor) -> Tensor:
+    """Average each coefficient with its neighbours, to steady an estimate from few probes."""
+    for axis, n in enumerate(energy.shape):
+        index = torch.arange(n, device=energy.device)
+        steps = range(-(reach := min(1 + n // 128, 4)), reach + 1)
+        energy = sum(
+            (energy.index_select(axis, (index + step).clamp(0, n - 1)) for step in steps),
+            start=torch.zeros_like(energy),
+        ) / len(steps)
+    return energy

@@ -1,0 +1,194 @@
+"""Convolution with a point spread function."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dawnsi import fourier
+from dawnsi.errors import InputError
+from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.layout import as_array
+from dawnsi.linalg import conjugate_gradient
+from dawnsi.operators.base import NormalEquations, Operator, positive
+
+_GAUSSIAN_REACH = 4.0  # in standard deviations, as in scipy.ndimage.gaussian_filter
+_FILL_STEPS = 4
+
+
+class Blur(Operator):
+    """Convolution, centred as `scipy.ndimage.convolve` does. The result has the signal's size.
+
+    Args:
+        sigma: The standard deviation of a Gaussian PSF in pixels: one number, or one an axis.
+        psf: Any other PSF, as an array. It is normalised to sum to 1.
+        boundary: "open" if the scene goes on beyond the frame, or "periodic". Training and solving
+            treat an open scene as unknown. Called on a bare signal, the operator mirrors it.
+    """
+
+    name = "blur"
+    local = True
+
+    def __init__(
+        self,
+        sigma: float | Sequence[float] | None = None,
+        psf: Any = None,
+        boundary: Literal["open", "periodic"] = "open",
+    ) -> None:
+        super().__init__()
+        if (sigma is None) == (psf is None):
+            raise InputError("A blur takes either sigma or psf, as in blur:sigma=3.")
+        if boundary not in ("open", "periodic"):
+            raise InputError(f"A blur's boundary is 'open' or 'periodic', not {boundary!r}.")
+        self.boundary = boundary
+        self.psf = None if psf is None else _normalised(psf)
+        self.sigma = () if sigma is None else np.ravel(sigma).tolist()
+        self.sigma = tuple(positive(width, "A blur's sigma", 100) for width in self.sigma)
+        self._transfers: dict[tuple[Shape, torch.dtype, torch.device], Tensor] = {}
+
+    @property
+    def ndim(self) -> int | None:
+        if self.psf is not None:
+            return self.psf.ndim
+        return len(self.sigma) if len(self.sigma) > 1 else None
+
+    @property
+    def periodic(self) -> bool:
+        return self.boundary == "periodic"
+
+    def settings(self) -> dict[str, Any]:
+        if self.psf is not None:
+            return {"psf": self.psf.tolist(), "boundary": self.boundary}
+        return {"sigma": self.sigma if self.ndim else self.sigma[0], "boundary": self.boundary}
+
+    def kernel(self, ndim: int = 2) -> np.ndarray:
+        """The normalised PSF, for signals with `ndim` spatial axes."""
+        if self.ndim not in (None, ndim):
+            raise InputError(f"The blur has {self.ndim} axes, but the signal has {ndim}.")
+        if self.psf is not None:
+            return self.psf
+        return _gaussian(self.sigma if self.ndim else self.sigma * ndim)
+
+    def margin(self, ndim: int) -> Shape:
+        return tuple(0 if self.periodic else n // 2 for n in self.kernel(ndim).shape)
+
+    def forward(self, signal: Tensor) -> Tensor:
+        for axis, margin in enumerate(self.margin(signal.ndim - 2), start=2):
+            if margin:
+                n = signal.shape[axis]
+                signal = signal.index_select(axis, _mirrored(-margin, n + margin, n, signal.device))
+        return self.observe(signal)
+
+    def observe(self, scene: Tensor) -> Tensor:
+        margin = self.margin(scene.ndim - 2)
+        frame = tuple(n - 2 * m for n, m in zip(spatial_shape(scene), margin, strict=True))
+        grid = self._grid(frame)
+        blurred = fourier.irfft(fourier.rfft(scene, grid) * self._transfer(grid, scene), grid)
+        return fourier.crop(blurred, frame, margin)
+
+    def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
+        return torch.ones((), device=device)
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        frame = spatial_shape(measurement)
+        grid, margins = self._grid(frame), self.margin(len(frame))
+        spectrum = fourier.rfft(measurement, grid) * self._transfer(grid, measurement).conj()
+        result = fourier.irfft(spectrum, grid)
+        for axis, (n, margin) in enumerate(zip(frame, margins, strict=True), start=2):
+            if not self.periodic:
+                beyond = torch.arange(-margin, n + margin, device=result.device)
+                scene = result.index_select(axis, beyond % grid[axis - 2])
+                result = torch.zeros_like(scene.narrow(axis, 0, n))
+                result.index_add_(axis, _mirrored(-margin, n + margin, n, result.device), scene)
+        return result
+
+    def normal_equations(
+        self, measurement: Tensor, signal_to_noise: Callable[[Shape], Tensor]
+    ) -> NormalEquations:
+        frame = spatial_shape(measurement)
+        grid = self._grid(frame)
+        transfer = self._transfer(grid, measurement)
+        gram = fourier.power(transfer)
+        if not self.periodic:
+            measurement = _fill_beyond_frame(measurement, grid, 1 + gram * signal_to_noise(grid))
+        return NormalEquations(fourier.rfft(measurement) * transfer.conj(), gram, grid, frame)
+
+    def _grid(self, frame: Shape) -> Shape:
+        if self.periodic:
+            return frame
+        margin = self.margin(len(frame))
+        return tuple(fourier.fast_length(n + 2 * m) for n, m in zip(frame, margin, strict=True))
+
+    def _transfer(self, grid: Shape, like: Tensor) -> Tensor:
+        """The PSF's half spectrum on `grid`. A PSF larger than the grid wraps around it."""
+        key = (grid, like.dtype, like.device)
+        if key not in self._transfers:
+            kernel = self.kernel(len(grid))
+            places = [(np.arange(k) - k // 2) % n for k, n in zip(kernel.shape, grid, strict=True)]
+            wrapped = np.zeros(grid)
+            np.add.at(wrapped, np.ix_(*places), kernel)
+            if len(self._transfers) > 8:
+                self._transfers.clear()
+            self._transfers[key] = torch.fft.rfftn(torch.tensor(wrapped, dtype=like.dtype)).to(
+                like.device
+            )
+        return self._transfers[key]
+
+
+def _normalised(psf: Any) -> np.ndarray:
+    kernel = as_array(psf, "The PSF").astype(np.float64)
+    if not 1 <= kernel.ndim <= 3:
+        raise InputError(f"A PSF has 1 to 3 axes, but this one has {kernel.ndim}.")
+    if kernel.sum() <= 1e-6 * np.abs(kernel).sum():
+        raise InputError("The PSF must have a positive sum. Is it blank, or inverted?")
+    return kernel if abs(kernel.sum() - 1) < 1e-12 else kernel / kernel.sum()
+
+
+@functools.lru_cache(maxsize=8)
+def _gaussian(sigmas: tuple[float, ...]) -> np.ndarray:
+    radii = [int(_GAUSSIAN_REACH * sigma + 0.5) for sigma in sigmas]
+    lines = [
+        np.exp(-0.5 * (np.arange(-r, r + 1) / sigma) ** 2)
+        for r, sigma in zip(radii, sigmas, strict=True)
+    ]
+    kernel = functools.reduce(np.multiply.outer, lines)
+    return kernel / kernel.sum()
+
+
+def _mirrored(start: int, stop: int, n: int, device: torch.device) -> Tensor:
+    """Where positions start…stop fall in a line of n pixels between two mirrors."""
+    position = torch.arange(start, stop, device=device) % (2 * n)
+    return torch.minimum(position, 2 * n - 1 - position)
+
+
+def _fill_beyond_frame(measurement: Tensor, grid: Shape, variance: Tensor) -> Tensor:
+    """Continue a measurement around a periodic grid, towards its expected value there.
+
+    `variance` is the spectrum of K, the measurement's covariance. The fill starts as a cross-fade
+    between the mirror images of opposite borders, and then descends bᵀK⁻¹b with the frame fixed.
+    """
+    level = measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
+    filled = measurement - level
+    for axis, size in enumerate(grid, start=2):
+        n = filled.shape[axis]
+        after = filled.index_select(axis, _mirrored(n, size, n, filled.device))
+        before = filled.index_select(axis, _mirrored(n - size, 0, n, filled.device))
+        turn = (torch.arange(size - n, device=filled.device) + 0.5) * (math.pi / max(size - n, 1))
+        fade = ((1 - turn.cos()) / 2).to(filled.dtype).reshape(-1, *[1] * (filled.ndim - 1 - axis))
+        filled = torch.cat([filled, after.lerp(before, fade)], axis)
+
+    outside = filled.new_ones(grid)
+    fourier.crop(outside, spatial_shape(measurement)).zero_()
+    precision = 1 / variance
+
+    def weigh(x: Tensor) -> Tensor:
+        return outside * fourier.apply_filter(x, precision)
+
+    def ease(x: Tensor) -> Tensor:
+        return outside * fourier.apply_filter(x, variance)
+
+    return level + filled - conjugate_gradient(weigh, weigh(filled), _FILL_STEPS, ease)
