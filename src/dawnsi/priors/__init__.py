@@ -1,0 +1,5 @@
+"""Priors on signals."""
+
+from dawnsi.priors.stationary import StationaryGaussian
+
+__all__ = ["StationaryGaussian"]

@@ -1,0 +1,76 @@
+"""A stationary Gaussian prior: a mean, and a power spectrum in decorrelated colours."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from dawnsi import fourier
+from dawnsi.fourier import Shape
+from dawnsi.linalg import per_item
+from dawnsi.operators import Operator
+
+
+class StationaryGaussian(nn.Module):
+    """Fitted on patches of `shape`, and usable at any size."""
+
+    mean: Tensor
+    colours: Tensor
+    spectrum: Tensor
+
+    def __init__(self, channels: int, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.register_buffer("mean", torch.zeros(channels, *[1] * len(shape)))
+        self.register_buffer("colours", torch.eye(channels))
+        self.register_buffer("spectrum", torch.ones(channels, *shape[:-1], shape[-1] // 2 + 1))
+
+    def fit(self, signals: Tensor, periodic: bool) -> None:
+        """Unless the signals count as periodic, a taper hides the jump at their borders."""
+        values = signals.transpose(0, 1).flatten(1)
+        self.mean.copy_(values.mean(1).reshape_as(self.mean))
+        covariance = torch.atleast_2d(values.cov()).cpu()
+        self.colours.copy_(torch.linalg.eigh(covariance).eigenvectors)
+        centred = self.decorrelate(signals - self.mean)
+        if not periodic:
+            lines = [torch.hann_window(n + 2, periodic=False)[1:-1].sqrt() for n in self.shape]
+            taper = functools.reduce(lambda a, b: a[..., None] * b, lines).to(signals.device)
+            centred = centred * (taper / taper.square().mean().sqrt())
+        spectrum = fourier.power(fourier.rfft(centred)).mean(0)
+        self.spectrum.copy_(spectrum + 1e-6 * spectrum.mean() + 1e-12)
+
+    def decorrelate(self, x: Tensor) -> Tensor:
+        return _mix(self.colours.T, x)
+
+    def recolour(self, x: Tensor) -> Tensor:
+        return _mix(self.colours, x)
+
+    def posterior_means(
+        self, operator: Operator, measurement: Tensor, sigma: Tensor, weights: Sequence[float]
+    ) -> list[Tensor]:
+        """argmin ‖Ax − b‖² / σ² + w ‖x − μ‖²_C, for each weight w on the prior.
+
+        w = 1 gives the posterior mean, and less trusts the data more.
+        """
+
+        @functools.cache
+        def signal_to_noise(grid: Shape) -> Tensor:
+            spectrum = fourier.resample_spectrum(self.spectrum, self.shape, grid)
+            return spectrum / per_item(sigma.square(), measurement)
+
+        system = operator.normal_equations(self.decorrelate(measurement), signal_to_noise)
+        ratio, mean = signal_to_noise(system.grid), self.decorrelate(self.mean[None])
+        origin = (1,) * len(system.grid)
+        results = []
+        for weight in weights:
+            gain = ratio / (ratio * system.gram + weight)
+            seen = fourier.crop(fourier.irfft(system.data * gain, system.grid), system.shape)
+            unseen = 1 - fourier.crop(gain, origin) * fourier.crop(system.gram, origin)
+            results.append(self.recolour(seen + mean * unseen))
+        return results
+
+
+def _mix(matrix: Tensor, x: Tensor) -> Tensor:
+    """Multiply the channels of each pixel by `matrix`."""
+    return x if len(matrix) == 1 else (matrix @ x.flatten(2)).reshape(x.shape)

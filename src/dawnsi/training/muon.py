@@ -1,0 +1,48 @@
+"""Muon: momentum whose update is orthogonalised (Jordan et al., 2024), for convolutions."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from dawnsi.hardware import has_fast_bfloat16
+
+_MOMENTUM = 0.95
+_STEPS = 4
+
+
+class Muon:
+    """`torch.optim.Muon` takes only matrices, one at a time. This batches kernels of one shape."""
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        ordered = sorted(weights, key=lambda weight: weight.shape)
+        self.groups = [list(group) for _, group in itertools.groupby(ordered, lambda w: w.shape)]
+        self.momenta = [torch.zeros_like(_matrices(group)) for group in self.groups]
+
+    @torch.no_grad()
+    def step(self, rate: float, decay: float) -> None:
+        for weights, momentum in zip(self.groups, self.momenta, strict=True):
+            gradient = _matrices([w.grad for w in weights if w.grad is not None])
+            momentum.lerp_(gradient, 1 - _MOMENTUM)
+            updates = orthogonalise(gradient.lerp_(momentum, _MOMENTUM))
+            size = rate * max(1, updates.shape[1] / updates.shape[2]) ** 0.5
+            for weight, update in zip(weights, updates, strict=True):
+                kernel = weight.movedim(1, -1)
+                kernel.mul_(1 - rate * decay).add_(update.reshape(kernel.shape), alpha=-size)
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each of (B, rows, columns) near 1, by Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.bfloat16() if has_fast_bfloat16(x.device) else x
+    for _ in range(_STEPS):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.float()
+
+
+def _matrices(kernels: Sequence[Tensor]) -> Tensor:
+    return torch.stack([kernel.detach().movedim(1, -1).flatten(1) for kernel in kernels])
