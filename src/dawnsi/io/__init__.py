@@ -1,0 +1,22 @@
+"""Signal files, model files, and writes that lose nothing."""
+
+from dawnsi.io.model_file import read_model, write_model
+from dawnsi.io.output import check_file, check_folder, new_file, new_folder
+from dawnsi.io.reading import Signal, read_one, read_signals
+from dawnsi.io.writing import FORMATS, format_of, write_array, write_json
+
+__all__ = [
+    "FORMATS",
+    "Signal",
+    "check_file",
+    "check_folder",
+    "format_of",
+    "new_file",
+    "new_folder",
+    "read_model",
+    "read_one",
+    "read_signals",
+    "write_array",
+    "write_json",
+    "write_model",
+]

@@ -1,0 +1,33 @@
+"""The JSON metadata of a model file."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from dawnsi.noise import Noise
+from dawnsi.training import Record, Scaling
+
+
+class Part(BaseModel):
+    """A registered class by name, and what rebuilds it. Never a module to import."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    settings: dict[str, Any]
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    made_by: str
+    method: Part
+    operator: Part
+    noise: Noise
+    scaling: Scaling
+    channels: int
+    patch: tuple[int, ...]
+    calibrated_levels: int
+    seed: int
+    seconds: float
+    training: Record

@@ -1,0 +1,133 @@
+"""The result of a solve."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from dawnsi.errors import InputError
+from dawnsi.layout import MAX_VALUES, Layout, as_array, like
+from dawnsi.uncertainty import Verdict, check_level
+
+_VALUES_AT_ONCE = 2**24
+
+
+class Solution(Protocol):
+    """A batch's posterior as (N, C, *spatial) arrays in the user's units."""
+
+    mean: np.ndarray
+    std: np.ndarray
+    noise: np.ndarray
+    verdicts: list[Verdict]
+
+    def half_width(self, level: float) -> np.ndarray: ...
+
+    def samples(self, items: range, draws: range, seed: int) -> np.ndarray:
+        """(items, draws, C, *spatial). Each sample depends on only the seed and its two indices."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The posterior of a quantity derived from the signal, known by its value in each sample."""
+
+    values: np.ndarray
+    axis: int
+    """The axis of `values` that counts samples."""
+
+    @property
+    def mean(self) -> Any:
+        return self.values.mean(self.axis)
+
+    @property
+    def std(self) -> Any:
+        return self.values.std(self.axis, ddof=1)
+
+    def interval(self, level: float = 0.9) -> tuple[Any, Any]:
+        """The central interval. The k-th of n values stands at k / (n + 1), where a new one would."""
+        tail = (1 - check_level(level)) / 2
+        if tail * (self.values.shape[self.axis] + 1) < 1 - 1e-9:
+            raise InputError(f"An interval at {level:g} takes {round(1 / tail)} samples or more.")
+        lower, upper = np.quantile(self.values, [tail, 1 - tail], self.axis, method="weibull")
+        return lower, upper
+
+    def probability_above(self, threshold: float) -> Any:
+        return np.heaviside(self.values - threshold, 0).mean(self.axis)
+
+
+class Posterior:
+    """What is known of the signal, given the measurement.
+
+    Arrays have the signal's units, and the layout and kind (NumPy or tensor) of the measurement.
+
+    Attributes:
+        mean: The reconstruction.
+        std: The RMS error to expect at each pixel.
+        noise: The noise's standard deviation, as stated or estimated; for many, one each.
+        verdicts: Whether the model applies, for each measurement. The results of one that was
+            refused are NaN, unless the solve was forced.
+    """
+
+    def __init__(self, solution: Solution, layout: Layout, template: Any) -> None:
+        self._solution, self.layout, self._template = solution, layout, template
+        self.mean, self.std = self._present(solution.mean), self._present(solution.std)
+        self.noise = solution.noise if layout.many else float(solution.noise[0])
+        self.verdicts = solution.verdicts
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst of `verdicts`."""
+        return max(self.verdicts, key=lambda v: ("ok", "widened", "refused").index(v.status))
+
+    def interval(self, level: float = 0.9) -> tuple[Any, Any]:
+        """The lower and upper bounds that hold a share `level` of the true pixels."""
+        mean, half = self._solution.mean, self._solution.half_width(level)
+        return self._present(mean - half), self._present(mean + half)
+
+    def sample(self, number: int = 32, seed: int | None = None) -> Any:
+        """Plausible signals. Their axis leads, or follows the one that counts measurements."""
+        mean = self._solution.mean
+        if not 1 <= number <= MAX_VALUES // mean.size:
+            raise InputError(
+                f"Ask for 1 to {MAX_VALUES // mean.size:,} samples of this input, not {number:,}."
+            )
+        samples = self._solution.samples(range(len(mean)), range(number), _settled(seed))
+        return like(self.layout.from_samples(samples), self._template)
+
+    def statistic(
+        self, function: Callable[[Any], Any], samples: int = 200, seed: int | None = None
+    ) -> Estimate:
+        """The posterior of `function(signal)`, which gives a number or an array.
+
+        The function gets one sample of one signal at a time. Samples are not kept.
+        """
+        if samples < 2:
+            raise InputError("A statistic takes at least 2 samples.")
+        mean, seed = self._solution.mean, _settled(seed)
+        single = Layout(self.layout.axes.replace("S", ""))
+        step = max(1, _VALUES_AT_ONCE // mean[0].size)
+
+        def evaluate(item: int) -> np.ndarray:
+            values = []
+            for start in range(0, samples, step):
+                draws = range(start, min(start + step, samples))
+                drawn = self._solution.samples(range(item, item + 1), draws, seed)
+                values += map(function, like(single.from_samples(drawn), self._template))
+            return np.array([as_array(value, "The function's value") for value in values], float)
+
+        solved = [item for item in range(len(mean)) if np.isfinite(mean[item].flat[0])]
+        found = np.stack([evaluate(item) for item in solved])
+        values = np.full((len(mean), *found.shape[1:]), np.nan)
+        values[solved] = found
+        return Estimate(values, 1) if self.layout.many else Estimate(values[0], 0)
+
+    def _present(self, batch: np.ndarray) -> Any:
+        return like(self.layout.from_batch(batch), self._template)
+
+    def __repr__(self) -> str:
+        return f"Posterior(shape={tuple(self.mean.shape)}, verdict={self.verdict.status!r})"
+
+
+def _settled(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None else int(seed)

@@ -1,0 +1,153 @@
+"""The check, made on every solve, that the model can be trusted on this measurement."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from dawnsi.fourier import Shape
+from dawnsi.linalg import item_range, per_item
+from dawnsi.methods import Method
+from dawnsi.noise import Bands, Noise
+from dawnsi.training import Scaling
+from dawnsi.uncertainty.calibration import Calibration
+
+_CHANCE = 3.5  # standard scores of a band's power that are put down to chance
+_WORST_EXCESS = 3.0  # residual power over what valid data leaves
+_FINEST_MISMATCH = 0.01  # of the measurement's range: a smaller residual is never refused
+_WORST_OVERSHOOT = 0.5  # of the range that training signals can give
+_FAINTEST = 1 / 50  # of the typical peak
+_WORTH_TELLING = 1.05
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the model applies to one measurement."""
+
+    status: Literal["ok", "widened", "refused"]
+    reason: str = ""
+
+
+class Checked(NamedTuple):
+    """A batch of estimates, with the noise that they assumed and the widening that they need."""
+
+    mean: Tensor
+    std: Tensor
+    sigma: Tensor
+    widening: Tensor
+    verdicts: list[Verdict]
+
+
+def residual_excess(bands: Bands, residual: Tensor, sigma: Tensor) -> Tensor:
+    """The residual's power in its worst band, over the most that white noise would put there.
+
+    The bound is the Wilson-Hilferty quantile of χ². So this tests size and whiteness at once.
+    """
+    spread = 2 / (9 * bands.sizes * residual.shape[1])
+    bound = (1 - spread + _CHANCE * spread.sqrt()) ** 3
+    return (bands.power(residual) / bound).amax(1) / sigma.square()
+
+
+class Applicability:
+    """Estimates, and judges, measurements of signals of one `shape`."""
+
+    def __init__(
+        self, method: Method, tables: Calibration, noise: Noise, scaling: Scaling, shape: Shape
+    ) -> None:
+        self.method, self.tables, self.noise, self.scaling = method, tables, noise, scaling
+        self.shape, device = shape, tables.log_sigma.device
+        self.flat = method.operator.flat_response(shape, device)
+        self.bands = self.inner_bands = Bands(method.operator, shape, device)
+        if any(method.operator.margin(len(shape))):
+            self.inner_bands = Bands(method.operator, shape, device, interior=True)
+        ends = np.outer(
+            [scaling.low, scaling.high], [float(self.flat.min()), float(self.flat.max())]
+        )
+        self.reach = (float(ends.min()), float(ends.max()))
+        """The least and the most that a signal like the training signals can measure."""
+
+    def solve(self, raw: np.ndarray, measurement: Tensor, sigma: Tensor) -> Checked:
+        """`raw` is the measurement in the user's units; the tensors are in inner units.
+
+        A residual that is somewhat too large is taken for extra noise: the estimate is made again at
+        the level that explains it, and its std widened in step.
+        """
+        usable = self.method.usable_sigma(sigma)
+        mean, std = self.method.estimate(measurement, usable)
+        predicted = self.method.operator(mean)
+        span = self.scaling.measured_range(predicted, self.flat)
+        excess = residual_excess(self.inner_bands, measurement - predicted, usable)
+        excess = (excess / self.tables.at(usable, self.tables.residual_allowance)).nan_to_num(1e30)
+        gross = excess * (usable / usable.clamp(min=_FINEST_MISMATCH * span)).square()
+
+        stretch = excess.clamp(min=1).sqrt()
+        assumed = usable * stretch
+        if (again := stretch > 1).any():
+            mean[again], std[again] = self.method.estimate(measurement[again], assumed[again])
+
+        structured = self.bands.power(measurement)[:, 0] > 10 * sigma.square()
+        facts = zip(
+            raw,
+            (sigma * self.scaling.std).tolist(),
+            (span * self.scaling.std).tolist(),
+            (structured & (item_range(measurement) > 0)).tolist(),
+            stretch.tolist(),
+            gross.tolist(),
+            strict=True,
+        )
+        verdicts, factors = zip(*(self._judge(*item) for item in facts), strict=True)
+        widening = per_item(std.new_tensor(factors), std)
+        return Checked(mean, self.tables.std(std, assumed), assumed, widening, list(verdicts))
+
+    def _judge(
+        self,
+        raw: np.ndarray,
+        sigma: float,
+        span: float,
+        structured: bool,
+        stretch: float,
+        gross: float,
+    ) -> tuple[Verdict, float]:
+        """The verdict on one measurement, and the factor on its std."""
+        low, high, (least, most) = float(raw.min()), float(raw.max()), self.reach
+        width = max(most - least, self.scaling.std)
+        typical = float(self.tables.typical_range) * self.scaling.std
+        loudest = self.noise.high * (max(span, typical) if self.noise.relative else 1)
+        loudest = max(loudest, _FINEST_MISMATCH * typical)
+        tail = min(sigma, self.noise.high * width if self.noise.relative else loudest)
+        tail *= math.sqrt(2 * math.log(raw.size)) + 1
+        overshoot = max(high - most - tail, least - low - tail, 0) / width
+        faint = structured and max(high, -low) < _FAINTEST * float(self.tables.typical_peak)
+
+        if overshoot > _WORST_OVERSHOOT or faint:
+            return Verdict(
+                "refused",
+                f"The measurement spans {low:.4g} to {high:.4g}, but the model was trained on "
+                f"signals from {self.scaling.low:.4g} to {self.scaling.high:.4g}, which measure "
+                f"{least:.4g} to {most:.4g}. Convert it to the units of the training signals.",
+            ), 1
+        if sigma > loudest * (1.4 if self.noise.relative else 1.2):
+            share = f" ({sigma / max(span, typical):.0%} of the range)" * self.noise.relative
+            return Verdict(
+                "refused",
+                f"The noise, {sigma:.3g}{share}, is beyond the trained range of {self.noise}. "
+                "Train with a wider --noise.",
+            ), 1
+        if gross > _WORST_EXCESS:
+            return Verdict(
+                "refused",
+                f"The reconstruction does not explain the measurement: at some scales the residual "
+                f"is {stretch:.1f} times what noise would leave. The operator may be wrong, the "
+                "noise larger than stated or not white, or the subject unlike the training signals.",
+            ), 1
+        factor = max(math.sqrt(stretch), 1 + overshoot)
+        if max(stretch, 1 + overshoot) < _WORTH_TELLING:
+            return Verdict("ok"), factor
+        cause = (
+            f"The residual is {stretch:.2f} times what noise would leave"
+            if stretch > 1 + overshoot
+            else f"The values pass those seen in training by {overshoot:.0%} of their range"
+        )
+        return Verdict("widened", f"{cause}, so the error bars were widened."), factor

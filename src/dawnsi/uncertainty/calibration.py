@@ -1,0 +1,92 @@
+"""The corrections that held-out examples asked for, as tables over the noise level."""
+
+from statistics import NormalDist
+
+import torch
+from torch import Tensor, nn
+
+from dawnsi import fourier
+from dawnsi.errors import InputError
+from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.linalg import interpolate, per_item
+
+HIGHEST_LEVEL = 0.999
+GROUPS = 24
+"""Pixels are calibrated in this many groups of equal size, by their std."""
+SCORES = torch.linspace(0, NormalDist().inv_cdf((1 + HIGHEST_LEVEL) / 2), 34)
+"""The levels in the tables, each as the multiple of the std that it takes for a Gaussian."""
+FREQUENCIES = torch.tensor([0, *(2 ** (step / 2) for step in range(-10, 0))])
+"""The spatial scales at which the samples' spread is set, in cycles a pixel."""
+
+
+def check_level(level: float) -> float:
+    if not 0 < level <= HIGHEST_LEVEL:
+        raise InputError(
+            f"The level is a probability above 0 and at most {HIGHEST_LEVEL}, such as 0.9, "
+            f"not {level:g}."
+        )
+    return level
+
+
+def scale_weights(shape: Shape, values: Tensor) -> Tensor:
+    """Spread `values` (scales, ...) over a half spectrum: (*frequencies, ...)."""
+    frequency = fourier.radial_frequency(shape, values.device)
+    return interpolate(frequency, FREQUENCIES.to(values.device), values)
+
+
+class Calibration(nn.Module):
+    """Each table has one row a noise level. Between the levels, rows are interpolated in log σ."""
+
+    log_sigma: Tensor
+    std_gain: Tensor
+    """RMS error over the RMS of the method's own std."""
+    group_centres: Tensor
+    """The median log std of each group of pixels."""
+    quantiles: Tensor
+    """(levels, scores, groups): the conformal quantiles of |x − mean| / std."""
+    scale_gain: Tensor
+    """At each spatial scale, RMS error over the spread of the method's own samples."""
+    residual_allowance: Tensor
+    """How far the residual of a valid measurement can exceed white noise."""
+    typical_range: Tensor
+    """The median max − min of a clean measurement."""
+    typical_peak: Tensor
+    """The median max |b| of a measurement, in the user's units."""
+
+    def __init__(self, levels: int) -> None:
+        super().__init__()
+        for name, shape in {
+            "log_sigma": (levels,),
+            "std_gain": (levels,),
+            "group_centres": (levels, GROUPS),
+            "quantiles": (levels, len(SCORES), GROUPS),
+            "scale_gain": (levels, len(FREQUENCIES)),
+            "residual_allowance": (levels,),
+            "typical_range": (),
+            "typical_peak": (),
+        }.items():
+            self.register_buffer(name, torch.ones(shape))
+
+    def at(self, sigma: Tensor, table: Tensor) -> Tensor:
+        return interpolate(sigma.log(), self.log_sigma, table)
+
+    def std(self, own_std: Tensor, sigma: Tensor) -> Tensor:
+        return own_std * per_item(self.at(sigma, self.std_gain), own_std)
+
+    def half_width(self, std: Tensor, sigma: Tensor, level: float) -> Tensor:
+        """Half the width of the interval that holds the truth with probability `level`."""
+        score = std.new_tensor(NormalDist().inv_cdf((1 + check_level(level)) / 2))
+        by_level = interpolate(score, SCORES.to(std.device), self.quantiles.transpose(0, 1))
+        quantiles, centres = self.at(sigma, by_level), self.at(sigma, self.group_centres)
+        log_std = std.flatten(1).log()
+        right = torch.searchsorted(centres, log_std).clamp(1, GROUPS - 1)
+        low, high = centres.gather(1, right - 1), centres.gather(1, right)
+        weight = ((log_std - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
+        multiple = quantiles.gather(1, right - 1).lerp(quantiles.gather(1, right), weight)
+        return std * multiple.reshape(std.shape)
+
+    def deviations(self, own: Tensor, sigma: Tensor) -> Tensor:
+        """Set the spread of deviations from the mean, (N, R, C, *spatial), scale by scale."""
+        shape = spatial_shape(own[0])
+        gain = scale_weights(shape, self.at(sigma, self.scale_gain).T).movedim(-1, 0)
+        return fourier.irfft(fourier.rfft(own, shape) * gain[:, None, None], shape)
