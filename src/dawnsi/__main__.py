@@ -1,0 +1,3 @@
+from dawnsi.cli import main
+
+main()

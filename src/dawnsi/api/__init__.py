@@ -1,0 +1,8 @@
+"""The top-level functions."""
+
+from dawnsi.api.evaluating import evaluate
+from dawnsi.api.simulating import simulate
+from dawnsi.api.solving import load, solve
+from dawnsi.api.training import train
+
+__all__ = ["evaluate", "load", "simulate", "solve", "train"]

@@ -1,0 +1,82 @@
+"""Train on photographs that scikit-image ships, and deblur one that training never saw."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import skimage.data
+from skimage.restoration import wiener
+
+from dawnsi.api import simulate, train
+from dawnsi.evaluation import Case, psnr, ssim
+from dawnsi.evaluation.figures import Panel, gallery
+from dawnsi.io import check_folder, new_folder, write_json
+from dawnsi.operators import Blur
+from dawnsi.training import Progress, no_progress
+
+FILES = ("demo.png", "scores.json", "model.safetensors")
+_PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "rocket", "coins", "brick", "gravel", "text")
+_NOISE, _TRAINED_NOISE = "2%", "0-5%"
+_SHOWN = np.s_[None, 50:306, 140:396]
+
+
+def run_demo(
+    folder: Path, minutes: float = 1, overwrite: bool = False, progress: Progress = no_progress
+) -> dict[str, Any]:
+    """Write the figure, the scores and the model, and return the scores."""
+    check_folder(folder, overwrite, FILES)
+    blur, truth = Blur(sigma=2), skimage.data.camera().astype(np.float32)
+    photographs = [_grey(getattr(skimage.data, name)()) for name in _PHOTOGRAPHS]
+    model = train(photographs, blur, _TRAINED_NOISE, minutes=minutes, progress=progress)
+    measurement = simulate(truth, blur, _NOISE)
+    posterior = model.solve(measurement)
+    baseline = _best_wiener(measurement, blur.kernel(), truth)
+
+    lower, upper = posterior.interval(0.9)
+    scores = {
+        "measurement": _score(truth, measurement),
+        "tuned Wiener": _score(truth, baseline),
+        "dawnsi": _score(truth, posterior.mean)
+        | {"coverage_90": float(np.mean((lower <= truth) & (truth <= upper)))},
+    }
+    samples = np.stack([sample[_SHOWN] for sample in posterior.sample(3, seed=0)])
+    views = (x[_SHOWN] for x in (truth, measurement, posterior.mean, posterior.std))
+    true, measured, mean, std, *drawn = Case("Truth", *views, samples).panels()
+
+    def scored(panel: Panel, title: str, key: str) -> Panel:
+        return panel._replace(title=f"{title}: {scores[key]['psnr']:.1f} dB")
+
+    top = [
+        true,
+        scored(measured, "Measurement", "measurement"),
+        scored(mean._replace(signal=baseline[_SHOWN]), "Tuned Wiener", "tuned Wiener"),
+        scored(mean, "dawnsi mean", "dawnsi"),
+    ]
+    with new_folder(folder, overwrite, FILES) as draft:
+        gallery([top, [*drawn, std]]).savefig(draft / FILES[0], dpi=100)
+        write_json(draft / FILES[1], scores)
+        model.save(draft / FILES[2])
+    return scores
+
+
+def _grey(photograph: np.ndarray) -> np.ndarray:
+    return photograph.mean(-1) if photograph.ndim == 3 else photograph
+
+
+def _score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
+    pair = truth[None, None], estimate.clip(0, 255)[None, None], np.ptp(truth)[None]
+    return {"psnr": float(psnr(*pair)[0]), "ssim": float(ssim(*pair)[0])}
+
+
+def _best_wiener(measurement: np.ndarray, psf: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """scikit-image's filter at its best: padded, with the regulariser and weight tuned on the truth."""
+    pad = 2 * len(psf)
+    padded = np.pad(measurement, pad, mode="symmetric")
+    rows, columns = np.fft.fftfreq(padded.shape[0]), np.fft.rfftfreq(padded.shape[1])
+    gradient = (2 * np.pi * np.hypot(rows[:, None], columns)).astype(complex)
+    candidates = (
+        wiener(padded, psf, weight, regulariser, clip=False)[pad:-pad, pad:-pad]
+        for regulariser in (None, gradient)
+        for weight in np.geomspace(1e-3, 1, 19)
+    )
+    return min(candidates, key=lambda x: float(np.square(x.clip(0, 255) - truth).mean()))

@@ -1,0 +1,75 @@
+"""Accuracy, one score an item, computed as the paper's tables were."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def _mean_square(x: np.ndarray) -> np.ndarray:
+    return np.square(x).reshape(len(x), -1).mean(1)
+
+
+def psnr(truth: np.ndarray, estimate: np.ndarray, peak: np.ndarray | float) -> np.ndarray:
+    """Eq. 29 with a stated peak. A perfect estimate scores 200 dB."""
+    return -10 * np.log10(np.maximum(_mean_square(estimate - truth) / np.square(peak), 1e-20))
+
+
+def ssim(truth: np.ndarray, estimate: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    """Eq. 28 with scikit-image's defaults, and a smaller window where a side is under 7."""
+    from skimage.metrics import structural_similarity
+
+    window = min(7, (min(truth.shape[2:]) - 1) // 2 * 2 + 1)
+    return np.array(
+        [
+            structural_similarity(a, b, win_size=window, data_range=span, channel_axis=0)
+            for a, b, span in zip(truth, estimate, peak, strict=True)
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The span of a set of true signals, and its mean and std in each channel."""
+
+    low: float
+    high: float
+    mean: np.ndarray
+    std: np.ndarray
+
+    @classmethod
+    def of(cls, batches: Sequence[np.ndarray]) -> "Reference":
+        values = np.concatenate([x.swapaxes(0, 1).reshape(x.shape[1], -1) for x in batches], axis=1)
+        shape = (-1, *[1] * (batches[0].ndim - 2))
+        mean, std = (f(values, axis=1, dtype=float).reshape(shape) for f in (np.mean, np.std))
+        return cls(float(values.min()), float(values.max()), mean, np.where(std > 0, std, 1))
+
+    def scores(
+        self,
+        truth: np.ndarray,
+        estimate: np.ndarray,
+        measurement: np.ndarray,
+        forward: Callable[[np.ndarray], np.ndarray],
+    ) -> dict[str, np.ndarray]:
+        """Every metric. PSNR and SSIM see the estimate clipped to the span, counted from its foot."""
+        truth, estimate, span = truth.astype(float), estimate.astype(float), self.high - self.low
+        clipped = estimate.clip(self.low, self.high) - self.low
+        peak = np.ptp(truth.reshape(len(truth), -1), axis=1)
+        peak = np.where(peak > 0, peak, span or 1)
+        clean, error = forward(truth), forward(estimate - truth)
+        standard = forward((truth - self.mean) / self.std)
+
+        def relative(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            norm = _mean_square(b)
+            return np.sqrt(_mean_square(a) / np.where(norm > 0, norm, np.nan))
+
+        return {
+            "psnr": psnr(truth - self.low, clipped, peak),
+            "psnr_fixed_peak": psnr(truth - self.low, clipped, span or 1),
+            "ssim": ssim(truth - self.low, clipped, peak),
+            "mse": _mean_square(estimate - truth),
+            "mse_standardised": _mean_square((estimate - truth) / self.std),
+            "misfit": relative(error, clean),
+            "misfit_standardised": relative(error / self.std, standard),
+            "data_misfit": _mean_square(clean + error - measurement) * clean[0].size / 2,
+        }

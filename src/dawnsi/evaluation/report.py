@@ -1,0 +1,115 @@
+"""The result of an evaluation, as `metrics.json` and a self-contained `report.html`."""
+
+import base64
+import io
+import os
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dawnsi.evaluation.figures import Panel, gallery, span_of
+from dawnsi.io import new_folder, write_json
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FILES = ("metrics.json", "report.html")
+
+
+class Case(NamedTuple):
+    """One solved signal. Arrays are (C, *spatial)."""
+
+    title: str
+    truth: np.ndarray
+    measurement: np.ndarray
+    mean: np.ndarray
+    std: np.ndarray
+    samples: np.ndarray
+
+    def panels(self) -> list[Panel]:
+        span, heat = span_of(self.truth), (0.0, float(self.std.max()))
+        alike = self.measurement.shape == self.truth.shape
+        return [
+            Panel(self.title, self.truth, span),
+            Panel("Measurement", self.measurement, span if alike else None),
+            Panel("Mean", self.mean, span),
+            Panel("Std", self.std, heat, heat=True),
+            *(Panel("Sample", sample, span) for sample in self.samples),
+        ]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, Any]
+    cases: list[Case]
+    """The best, the median and the worst by PSNR."""
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write `metrics.json` and `report.html`."""
+        with new_folder(Path(folder), overwrite, FILES) as draft:
+            write_json(draft / FILES[0], self.metrics)
+            (draft / FILES[1]).write_text(self.html(), encoding="utf-8")
+
+    def html(self) -> str:
+        import jinja2
+
+        template = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
+        return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+            metrics=self.metrics,
+            reliability=_data_url(_reliability(self.metrics)),
+            sweep=_data_url(_sweep(self.metrics["by_noise"])),
+            cases=_data_url(gallery([case.panels() for case in self.cases], size=2.1)),
+        )
+
+
+def _three_plots() -> tuple["Figure", list["Axes"]]:
+    from matplotlib.figure import Figure
+
+    figure = Figure((12, 3.6), layout="constrained")
+    return figure, list(figure.subplots(1, 3))
+
+
+def _reliability(metrics: dict[str, Any]) -> "Figure":
+    figure, (coverage, ranks, tarp) = _three_plots()
+    for row in metrics["by_noise"]:
+        levels = [float(level) for level in row["coverage"]]
+        coverage.plot(levels, list(row["coverage"].values()), ".-", label=row["noise"])
+        ranks.stairs(np.multiply(row["rank_histogram"], len(row["rank_histogram"])), baseline=None)
+        tarp.plot(row["tarp"]["credibility"], row["tarp"]["coverage"])
+    for axes in (coverage, tarp):
+        axes.plot([0, 1], [0, 1], "k--", linewidth=0.8)
+    ranks.axhline(1, color="k", linestyle="--", linewidth=0.8)
+    coverage.set(title="Pixel intervals", xlabel="Stated level", ylabel="Share of pixels covered")
+    coverage.legend(title="Noise")
+    ranks.set(title="Rank of the truth", xlabel="Samples below it", ylabel="Relative frequency")
+    ranks.set_ylim(0, max(2, ranks.get_ylim()[1]))
+    tarp.set(title="TARP, on tiles", xlabel="Credibility", ylabel="Share of tiles covered")
+    return figure
+
+
+def _sweep(rows: list[dict[str, Any]]) -> "Figure":
+    figure, (accuracy, coverage, spread) = _three_plots()
+    noise = [row["noise"] for row in rows]
+    accuracy.plot(noise, [row["psnr"] for row in rows], "o-")
+    for level in ("0.5", "0.9"):
+        coverage.plot(noise, [row["coverage"][level] for row in rows], "o-")
+        coverage.axhline(float(level), color="k", linestyle="--", linewidth=0.8)
+    for scale in rows[0]["spread_over_error"]:
+        spread.plot(noise, [row["spread_over_error"][scale] for row in rows], "o-", label=scale)
+    spread.axhline(1, color="k", linestyle="--", linewidth=0.8)
+    spread.legend()
+    spread.set_ylim(min(0.5, spread.get_ylim()[0]), max(1.5, spread.get_ylim()[1]))
+    accuracy.set(title="PSNR (dB)", xlabel="Noise")
+    coverage.set(title="Coverage of 50% and 90% intervals", xlabel="Noise", ylim=(0, 1))
+    spread.set(title="Sample spread over error", xlabel="Noise")
+    return figure
+
+
+def _data_url(figure: "Figure") -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
