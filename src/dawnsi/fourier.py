@@ -39,9 +39,14 @@ def radial_frequency(grid: Shape, device: torch.device | None = None) -> Tensor:
     return torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0)
 
 
+def natural_spectrum(grid: Shape, device: torch.device | None = None) -> Tensor:
+    """Power that falls as photographs' does, a little faster than 1/f²."""
+    return (radial_frequency(grid, device) + 1 / max(grid)) ** -2.5
+
+
 def fast_length(n: int) -> int:
-    """The least length from n up with no prime factor above 5."""
-    while pow(30, n.bit_length(), n):
+    """The least length from n up with no prime factor above 13."""
+    while pow(30030, n.bit_length(), n):
         n += 1
     return n
 

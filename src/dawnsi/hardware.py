@@ -10,12 +10,22 @@ from dawnsi.errors import InputError
 def pick_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, or else CUDA, MPS or the CPU, whichever comes first."""
     available = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    _keep_freed_memory()
     present = [kind for kind, found in available.items() if found]
     if name is None or name == "auto":
         return torch.device(present[0])
     if str(name).partition(":")[0] not in present:
         raise InputError(f"There is no device '{name}' here. Use {' or '.join(present)}.")
     return torch.device(name)
+
+
+def _keep_freed_memory() -> None:
+    """Spare every step thousands of page faults, which cost a sixth of its time.
+
+    glibc returns freed memory to the system above a threshold, which grows with the largest block
+    yet freed, up to 32 MiB (see M_MMAP_THRESHOLD in mallopt(3)). So free one that large.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 @functools.cache

@@ -78,10 +78,9 @@ def _band_width(start: int, total: int) -> int:
 
 
 def _natural_scenes(shape: Shape) -> Tensor:
-    """Random scenes whose power falls as photographs' does, a little faster than 1/f²."""
     number = -(-_PROBE_PIXELS // torch.Size(shape).numel())
     white = torch.randn(number, 1, *shape, generator=torch.Generator().manual_seed(0))
-    return fourier.apply_filter(white, (fourier.radial_frequency(shape) + 1 / max(shape)) ** -1.25)
+    return fourier.apply_filter(white, fourier.natural_spectrum(shape).sqrt())
 
 
 def _smoothed(energy: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Convolution with a point spread function."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -13,11 +12,10 @@ from dawnsi import fourier
 from dawnsi.errors import InputError
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.layout import as_array
-from dawnsi.linalg import conjugate_gradient
 from dawnsi.operators.base import NormalEquations, Operator, positive
+from dawnsi.operators.open_border import OpenBorder, mirrored
 
 _GAUSSIAN_REACH = 4.0  # in standard deviations, as in scipy.ndimage.gaussian_filter
-_FILL_STEPS = 4
 
 
 class Blur(Operator):
@@ -49,6 +47,7 @@ class Blur(Operator):
         self.sigma = () if sigma is None else np.ravel(sigma).tolist()
         self.sigma = tuple(positive(width, "A blur's sigma", 100) for width in self.sigma)
         self._transfers: dict[tuple[Shape, torch.dtype, torch.device], Tensor] = {}
+        self._border: OpenBorder | None = None
 
     @property
     def ndim(self) -> int | None:
@@ -80,7 +79,7 @@ class Blur(Operator):
         for axis, margin in enumerate(self.margin(signal.ndim - 2), start=2):
             if margin:
                 n = signal.shape[axis]
-                signal = signal.index_select(axis, _mirrored(-margin, n + margin, n, signal.device))
+                signal = signal.index_select(axis, mirrored(-margin, n + margin, n, signal.device))
         return self.observe(signal)
 
     def observe(self, scene: Tensor) -> Tensor:
@@ -103,7 +102,7 @@ class Blur(Operator):
                 beyond = torch.arange(-margin, n + margin, device=result.device)
                 scene = result.index_select(axis, beyond % grid[axis - 2])
                 result = torch.zeros_like(scene.narrow(axis, 0, n))
-                result.index_add_(axis, _mirrored(-margin, n + margin, n, result.device), scene)
+                result.index_add_(axis, mirrored(-margin, n + margin, n, result.device), scene)
         return result
 
     def normal_equations(
@@ -114,7 +113,12 @@ class Blur(Operator):
         transfer = self._transfer(grid, measurement)
         gram = fourier.power(transfer)
         if not self.periodic:
-            measurement = _fill_beyond_frame(measurement, grid, 1 + gram * signal_to_noise(grid))
+            border = self._border
+            if not border or (border.frame, border.gram.type()) != (frame, gram.type()):
+                kernel = self.kernel(len(frame))
+                symmetric = all(np.allclose(kernel, np.flip(kernel, a)) for a in range(len(frame)))
+                border = self._border = OpenBorder(gram, frame, grid, symmetric)
+            measurement = border.fill(measurement, signal_to_noise(grid))
         return NormalEquations(fourier.rfft(measurement) * transfer.conj(), gram, grid, frame)
 
     def _grid(self, frame: Shape) -> Shape:
@@ -157,38 +161,3 @@ def _gaussian(sigmas: tuple[float, ...]) -> np.ndarray:
     ]
     kernel = functools.reduce(np.multiply.outer, lines)
     return kernel / kernel.sum()
-
-
-def _mirrored(start: int, stop: int, n: int, device: torch.device) -> Tensor:
-    """Where positions start…stop fall in a line of n pixels between two mirrors."""
-    position = torch.arange(start, stop, device=device) % (2 * n)
-    return torch.minimum(position, 2 * n - 1 - position)
-
-
-def _fill_beyond_frame(measurement: Tensor, grid: Shape, variance: Tensor) -> Tensor:
-    """Continue a measurement around a periodic grid, towards its expected value there.
-
-    `variance` is the spectrum of K, the measurement's covariance. The fill starts as a cross-fade
-    between the mirror images of opposite borders, and then descends bᵀK⁻¹b with the frame fixed.
-    """
-    level = measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
-    filled = measurement - level
-    for axis, size in enumerate(grid, start=2):
-        n = filled.shape[axis]
-        after = filled.index_select(axis, _mirrored(n, size, n, filled.device))
-        before = filled.index_select(axis, _mirrored(n - size, 0, n, filled.device))
-        turn = (torch.arange(size - n, device=filled.device) + 0.5) * (math.pi / max(size - n, 1))
-        fade = ((1 - turn.cos()) / 2).to(filled.dtype).reshape(-1, *[1] * (filled.ndim - 1 - axis))
-        filled = torch.cat([filled, after.lerp(before, fade)], axis)
-
-    outside = filled.new_ones(grid)
-    fourier.crop(outside, spatial_shape(measurement)).zero_()
-    precision = 1 / variance
-
-    def weigh(x: Tensor) -> Tensor:
-        return outside * fourier.apply_filter(x, precision)
-
-    def ease(x: Tensor) -> Tensor:
-        return outside * fourier.apply_filter(x, variance)
-
-    return level + filled - conjugate_gradient(weigh, weigh(filled), _FILL_STEPS, ease)

@@ -1,5 +1,6 @@
 """Parallel-beam CT."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -15,7 +16,7 @@ from dawnsi.layout import as_array
 from dawnsi.operators.base import NormalEquations, Operator, count, positive
 from dawnsi.operators.projector import Projector
 
-_MOST = 16384  # angles, detectors, or pixels along a side
+_MOST = 8192  # angles, detectors, or pixels along a side
 
 
 class Radon(Operator):
@@ -106,14 +107,9 @@ class Radon(Operator):
 
     def filtered_back_projection(self, measurement: Tensor) -> Tensor:
         """The classical inverse, with a plain ramp filter."""
-        detectors = measurement.shape[-1]
-        length = fourier.fast_length(2 * detectors)
-        # The filter is the sampled kernel of the ramp: sampling |f| instead would lose the mean.
-        lag = np.minimum(np.arange(length), length - np.arange(length))
-        kernel = np.where(lag % 2, -1 / (np.pi * lag.clip(1)) ** 2, (lag == 0) / 4)
-        gain = measurement.new_tensor(np.outer(self._arc_shares(), np.fft.rfft(kernel).real))
-        filtered = torch.fft.irfft(torch.fft.rfft(measurement, length) * gain, length)
-        return self.adjoint(filtered[..., :detectors])
+        ramp = _ramp(measurement.shape[-1], measurement.dtype, measurement.device)
+        shares = measurement.new_tensor(self._arc_shares())[:, None]
+        return self.adjoint((measurement @ ramp).mul_(shares))
 
     def normal_equations(
         self, measurement: Tensor, signal_to_noise: Callable[[Shape], Tensor]
@@ -153,3 +149,11 @@ class Radon(Operator):
                 raise InputError(f"center={center:g} lies beyond the {detectors} detectors.")
             known = self._projector = Projector(np.radians(self.angles), shape, detectors, center)
         return known
+
+
+@functools.lru_cache(maxsize=1)
+def _ramp(detectors: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The ramp filter as a matrix of its sampled kernel. Sampling |f| would lose the mean."""
+    index = torch.arange(detectors, device=device, dtype=dtype)
+    lag = (index[:, None] - index).abs_()
+    return torch.where(lag % 2 == 1, -1 / (math.pi * lag).square(), (lag == 0) / 4)

@@ -36,8 +36,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of each of (B, rows, columns) near 1, by Newton-Schulz steps."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.bfloat16() if has_fast_bfloat16(x.device) else x
+    x = matrices.bfloat16() if has_fast_bfloat16(matrices.device) else matrices
+    x = x * (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12).reciprocal().to(x.dtype)
     for _ in range(_STEPS):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

@@ -22,9 +22,9 @@ from dawnsi.uncertainty.calibration import (
 
 _FRACTIONS = (0.01, 0.05, 0.2, 0.5, 1.0)  # of the noise range, at which tables are made
 _PIXELS = 2**20  # a noise level, at full effort
-_SAMPLED_SHARE = 0.125
+_SAMPLED_SHARE = 0.1
 _FULL_EFFORT_STEPS = 4000
-_STEPS_AT_FULL_EFFORT = 160
+_STEPS_AT_FULL_EFFORT = 170
 
 
 def _effort(steps: int) -> float:
@@ -56,8 +56,10 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
             mean, std = method.estimate(batch.measurement, sigma)
             residual = batch.measurement - held_out.operator(mean)
             some = slice(math.ceil(len(mean) * _SAMPLED_SHARE))
-            white = torch.randn(mean[some, None].shape, device=device, generator=held_out.generator)
-            deviation = method.deviations(batch.measurement[some], sigma[some], white)[:, 0]
+            pairs = (some.stop, 2, *mean.shape[1:])
+            white = torch.randn(pairs, device=device, generator=held_out.generator)
+            pair = method.deviations(batch.measurement[some], sigma[some], white)
+            deviation = (pair[:, 0] - pair[:, 1]) / math.sqrt(2)
             excess = residual_excess(inner_bands, residual, sigma)
             columns.append((batch.signal - mean, std, sigma, excess, deviation, std[some]))
             progress("Calibrating", (row + part.stop / items) / len(levels))

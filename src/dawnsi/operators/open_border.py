@@ -1,0 +1,109 @@
+"""Continue a blurred measurement beyond its frame, so that periodic filters do not ring.
+
+Under a stationary Gaussian prior the measurement has a circulant covariance K on a grid that is
+larger than the frame. Its expected value outside the frame minimises bᵀK⁻¹b, with the frame fixed.
+The outside is one slab an axis. A slab is periodic along all other axes, so on its own it splits
+into one small system a frequency. Solving those preconditions CG so well that a few steps suffice.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from dawnsi import fourier
+from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.linalg import conjugate_gradient
+
+_PLAIN_STEPS = 40  # without the preconditioner
+_MOST_ENTRIES = 2**23  # in the slabs' inverses; past it, CG runs plain
+_LEVEL_STEP = math.log(4)
+
+
+def mirrored(start: int, stop: int, n: int, device: torch.device) -> Tensor:
+    """Where positions start…stop fall in a line of n pixels between two mirrors."""
+    position = torch.arange(start, stop, device=device) % (2 * n)
+    return torch.minimum(position, 2 * n - 1 - position)
+
+
+class OpenBorder:
+    """For a blur with the power spectrum `gram` on `grid`, and measurements of size `frame`."""
+
+    def __init__(self, gram: Tensor, frame: Shape, grid: Shape, symmetric: bool) -> None:
+        self._steps = 3 if symmetric else 6  # under a symmetric PSF, a mirror is a close first guess
+        self.gram, self.frame, self.grid = gram, frame, grid
+        self._outside = gram.new_ones(grid)
+        fourier.crop(self._outside, frame).zero_()
+        self._gaps = {axis: g - n for axis, (g, n) in enumerate(zip(grid, frame, strict=True)) if g > n}
+        entries = sum(math.prod(grid) // grid[axis] * gap**2 for axis, gap in self._gaps.items())
+        self._preconditioned = entries // 2 <= _MOST_ENTRIES
+        self._natural = fourier.natural_spectrum(grid, gram.device)
+        self._inverses: dict[float, dict[int, Tensor]] = {}
+
+    def fill(self, measurement: Tensor, signal_to_noise: Tensor) -> Tensor:
+        """(N, C, *frame) → (N, C, *grid), given the prior's spectrum over σ²."""
+        if not self._gaps:
+            return measurement
+        level = measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
+        filled = self._cross_fade(measurement - level)
+        precision = (1 + self.gram * signal_to_noise).reciprocal()
+        precision = precision.to(precision.dtype.to_complex())
+
+        def weigh(x: Tensor) -> Tensor:
+            return fourier.apply_filter(x, precision).mul_(self._outside)
+
+        if not self._preconditioned:
+            return level + filled - conjugate_gradient(weigh, weigh(filled), _PLAIN_STEPS)
+
+        # The slabs are solved for a natural spectrum of about the right strength, so that their
+        # inverses can be kept.
+        strength = ((signal_to_noise / self._natural).log() * self.gram).flatten(2).sum(2)
+        rungs = (strength / self.gram.sum() / _LEVEL_STEP).nan_to_num().clamp(-12, 12).round().expand(filled.shape[:2]).flatten()
+        needed = rungs.unique().tolist()
+        self._inverses |= {rung: self._invert(rung) for rung in needed if rung not in self._inverses}
+        groups = [((rungs == rung).nonzero()[:, 0], self._inverses[rung]) for rung in needed]
+
+        def ease(x: Tensor) -> Tensor:
+            return self._solve_slabs(x.flatten(0, 1), groups).reshape(x.shape)
+
+        return level + filled - conjugate_gradient(weigh, weigh(filled), self._steps, ease)
+
+    def _cross_fade(self, x: Tensor) -> Tensor:
+        """The first guess: from the mirror image of each border to that of the opposite one."""
+        for axis, gap in self._gaps.items():
+            n = self.frame[axis]
+            after = x.index_select(2 + axis, mirrored(n, n + gap, n, x.device))
+            before = x.index_select(2 + axis, mirrored(-gap, 0, n, x.device))
+            turn = (torch.arange(gap, device=x.device, dtype=x.dtype) + 0.5) * (math.pi / gap)
+            fade = ((1 - turn.cos()) / 2).reshape(-1, *[1] * (len(self.grid) - 1 - axis))
+            x = torch.cat([x, after.lerp(before, fade)], 2 + axis)
+        return x
+
+    def _invert(self, rung: float) -> dict[int, Tensor]:
+        """For each slab, the inverse of K⁻¹ on it: (frequencies along it, gap, gap)."""
+        variance = 1 + (self.gram * self._natural).cpu().double() * math.exp(rung * _LEVEL_STEP)
+        kernel = torch.fft.irfftn(1 / variance + 1e-6, self.grid)
+        inverses = {}
+        for axis, gap in self._gaps.items():
+            lags = torch.arange(gap)[:, None] - torch.arange(gap)
+            lines = _along_slab(kernel.movedim(axis, 0)[None])[0].flatten(1).T
+            inverse = torch.linalg.inv(lines[:, lags % self.grid[axis]])
+            inverses[axis] = inverse.to(self.gram.dtype.to_complex()).to(self.gram.device)
+        return inverses
+
+    def _solve_slabs(self, x: Tensor, groups: list[tuple[Tensor, dict[int, Tensor]]]) -> Tensor:
+        result = torch.zeros_like(x)
+        for axis in self._gaps:
+            slab, target = (y.movedim(1 + axis, 1)[:, self.frame[axis] :, ...] for y in (x, result))
+            spectrum = _along_slab(slab)
+            lines = spectrum.flatten(2).permute(2, 1, 0).contiguous()
+            for members, inverses in groups:
+                lines[..., members] = inverses[axis] @ lines[..., members]
+            spectrum = lines.permute(2, 1, 0).reshape(spectrum.shape)
+            target += fourier.irfft(spectrum, spatial_shape(slab)) if x.ndim > 2 else spectrum.real[..., 0]
+        return result
+
+
+def _along_slab(x: Tensor) -> Tensor:
+    """The spectrum of (B, gap, *others) along the others. In 1D there is one frequency."""
+    return fourier.rfft(x) if x.ndim > 2 else x[..., None].to(x.dtype.to_complex())
