@@ -49,6 +49,16 @@ def refusal_row(name, model, test):
     row(name, narrow, refused(spec, "5%", 255), refused(spec, "5%", 1 / 255), refused(spec, "40%"))
 
 
+def mismatch_row(name, model, test, width):
+    noisy = dawnsi.simulate(test, TASKS[name].operator.replace("=3", f"={width}"), "1%")
+    posterior = model.solve(noisy, force=True)
+    lower, upper = posterior.interval(0.9)
+    given = np.array([verdict.status != "refused" for verdict in posterior.verdicts])
+    pixels = counted(name, test) & given.reshape(-1, *[1] * (test.ndim - 1))
+    coverage = ((lower <= test) & (test <= upper))[pixels].mean()
+    row(name, width, share(posterior, "widened"), share(posterior, "refused"), f"{coverage:.1%}")
+
+
 def main():
     options = arguments(__doc__).parse_args()
     cases = [
@@ -66,6 +76,11 @@ def main():
     header("Task", "Blur half as wide, 1% noise", "Times 255", "Over 255", "40% noise")
     for case in cases:
         refusal_row(*case)
+    print()
+    header("Task", "True σ, at 1% noise", "Widened", "Refused", "90% covers, of the rest")
+    for name, model, test in cases:
+        for width in (2.7, 2.85, 3.15, 3.3) if "blur" in TASKS[name].operator else ():
+            mismatch_row(name, model, test[:1000], width)
 
 
 if __name__ == "__main__":

@@ -40,8 +40,8 @@ def run_demo(
         | {"coverage_90": float(np.mean((lower <= truth) & (truth <= upper)))},
     }
     samples = np.stack([sample[_SHOWN] for sample in posterior.sample(3, seed=0)])
-    views = (x[_SHOWN] for x in (truth, measurement, posterior.mean, posterior.std))
-    true, measured, mean, std, *drawn = Case("Truth", *views, samples).panels()
+    views = [x[_SHOWN] for x in (truth, measurement, posterior.mean, posterior.std)]
+    true, measured, mean, std, *drawn = Case._make(["Truth", *views, samples]).panels()
 
     def scored(panel: Panel, title: str, key: str) -> Panel:
         return panel._replace(title=f"{title}: {scores[key]['psnr']:.1f} dB")
@@ -69,7 +69,7 @@ def _score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
 
 
 def _best_wiener(measurement: np.ndarray, psf: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """scikit-image's filter at its best: padded, with the regulariser and weight tuned on the truth."""
+    """scikit-image's filter at its best: padded, its regulariser and weight tuned on the truth."""
     pad = 2 * len(psf)
     padded = np.pad(measurement, pad, mode="symmetric")
     rows, columns = np.fft.fftfreq(padded.shape[0]), np.fft.rfftfreq(padded.shape[1])

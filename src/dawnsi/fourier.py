@@ -54,7 +54,16 @@ def fast_length(n: int) -> int:
 def crop(x: Tensor, shape: Shape, start: Sequence[int] | None = None) -> Tensor:
     """The box of `shape` on the trailing axes, from `start` or else from the origin."""
     start = start or [0] * len(shape)
-    return x[(..., *(slice(a, a + n) for a, n in zip(start, shape, strict=True)))]
+    for axis, (first, n) in enumerate(zip(start, shape, strict=True), start=-len(shape)):
+        x = x.narrow(axis, first, n)
+    return x
+
+
+def mirror(x: Tensor) -> Tensor:
+    """Double each spatial axis with its mirror image, so that opposite borders do not meet."""
+    for axis in range(2, x.ndim):
+        x = torch.cat([x, x.flip(axis)], axis)
+    return x
 
 
 def resample_spectrum(spectrum: Tensor, source: Shape, grid: Shape) -> Tensor:

@@ -27,7 +27,7 @@ class Layout:
     def of(
         cls, shape: tuple[int, ...], axes: str | None = None, ndim: int | None = None
     ) -> "Layout":
-        """Check the stated `axes` of an array, or infer them for signals with `ndim` spatial axes."""
+        """Check the stated `axes` of an array, or infer them given `ndim` spatial axes."""
         layout = cls(axes.upper() if axes else _infer_axes(shape, ndim))
         named = layout.axes
         if set(named) - set("SC" + _SPATIAL) or len(set(named)) < len(named) or not layout.ndim:

@@ -45,7 +45,7 @@ class Estimate:
         return self.values.std(self.axis, ddof=1)
 
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
-        """The central interval. The k-th of n values stands at k / (n + 1), where a new one would."""
+        """The central interval. A new value is below the k-th of n with chance k / (n + 1)."""
         tail = (1 - check_level(level)) / 2
         if tail * (self.values.shape[self.axis] + 1) < 1 - 1e-9:
             raise InputError(f"An interval at {level:g} takes {round(1 / tail)} samples or more.")
@@ -109,7 +109,7 @@ class Posterior:
         step = max(1, _VALUES_AT_ONCE // mean[0].size)
 
         def evaluate(item: int) -> np.ndarray:
-            values = []
+            values: list[Any] = []
             for start in range(0, samples, step):
                 draws = range(start, min(start + step, samples))
                 drawn = self._solution.samples(range(item, item + 1), draws, seed)

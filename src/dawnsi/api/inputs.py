@@ -72,9 +72,9 @@ def as_batches(data: Any, axes: str | None, ndim: int | None) -> list[np.ndarray
 def layout_of(signal: Signal, shape: tuple[int, ...], axes: str | None, ndim: int | None) -> Layout:
     """The stated axes come first, then the file's own, and then what the shape suggests.
 
-    Axes stated for a whole set, such as SYX, also serve for each of its single files.
+    Axes stated for a whole set, such as SYX, also serve for each of its single pictures.
     """
-    if axes and len(axes) == len(shape) + 1:
+    if axes and signal.axes and len(axes) == len(shape) + 1:
         axes = axes.upper().replace("S", "")
     if not axes and signal.axes:
         axes = signal.axes.replace("S", "Z") if ndim == 3 else signal.axes

@@ -13,7 +13,7 @@ _TARP_CREDIBILITY = np.linspace(0, 1, 21)
 def tiles(x: np.ndarray, side: int, ndim: int) -> np.ndarray:
     """Cut the last `ndim` axes into whole tiles: (..., *spatial) → (..., tiles, pixels)."""
     lead, counts = x.shape[:-ndim], [n // side for n in x.shape[-ndim:]]
-    whole = x[(..., *(slice(n * side) for n in counts))]
+    whole = x[(slice(None),) * len(lead) + tuple(slice(n * side) for n in counts)]
     cells = whole.reshape(*lead, *(n for count in counts for n in (count, side)))
     inside = range(len(lead) + 1, cells.ndim, 2)
     return np.moveaxis(cells, inside, range(-ndim, 0)).reshape(*lead, -1, side**ndim)
@@ -30,10 +30,10 @@ def crps(truth: np.ndarray, samples: np.ndarray) -> np.ndarray:
 def tarp_credibility(
     truth: np.ndarray, samples: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """TARP (Lemos et al., 2023) on tiles: the share of samples nearer a random point than the truth.
+    """TARP (Lemos et al., 2023) on tiles: the share of samples nearer a point than the truth is.
 
-    That is uniform on [0, 1] if the samples are right jointly over a tile. The points scatter about
-    the truth-blind guess of the first sample, which takes no further part.
+    That is uniform on [0, 1] if the samples are right jointly over a tile. The point is drawn at
+    random around the first sample, which takes no further part.
     """
     ndim = truth.ndim - 2
     side = min(_TARP_TILE, *truth.shape[2:])

@@ -51,7 +51,7 @@ class Reference:
         measurement: np.ndarray,
         forward: Callable[[np.ndarray], np.ndarray],
     ) -> dict[str, np.ndarray]:
-        """Every metric. PSNR and SSIM see the estimate clipped to the span, counted from its foot."""
+        """Every metric. PSNR and SSIM see the estimate clipped to the span, less its foot."""
         truth, estimate, span = truth.astype(float), estimate.astype(float), self.high - self.low
         clipped = estimate.clip(self.low, self.high) - self.low
         peak = np.ptp(truth.reshape(len(truth), -1), axis=1)

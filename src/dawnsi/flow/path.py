@@ -15,8 +15,8 @@ def interpolant(source: Tensor, target: Tensor, time: Tensor) -> tuple[Tensor, T
 
         x = cos φ · x₀ + sin φ · x₁,    dx/dφ = cos φ · x₁ − sin φ · x₀.
 
-    If x₁ is distributed as the Gaussian x₀, the expected velocity at any point is zero. So a network
-    learns only what is not Gaussian, and few steps do not shrink the samples.
+    If x₁ is distributed as the Gaussian x₀, the expected velocity at any point is zero. So a
+    network learns only what is not Gaussian, and few steps do not shrink the samples.
     """
     angle = per_item(time, source) * (math.pi / 2)
     cos, sin = angle.cos(), angle.sin()

@@ -34,7 +34,7 @@ class Method(Trainable):
 
     @abstractmethod
     def deviations(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
-        """Posterior samples less the mean, one for each of the draws `white`, (N, R, C, *spatial)."""
+        """Posterior samples less the mean, one for each draw of `white`, (N, R, C, *spatial)."""
 
     def validation_loss(self, batch: Batch) -> Tensor:
         mean, _ = self.estimate(batch.measurement, batch.sigma)

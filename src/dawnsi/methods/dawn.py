@@ -12,12 +12,13 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import elu
 
 from dawnsi import fourier
 from dawnsi.flow import adams, interpolant
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.hardware import mixed_precision
-from dawnsi.linalg import interpolate, item_mean
+from dawnsi.linalg import interpolate, item_mean, per_item
 from dawnsi.methods.base import Method
 from dawnsi.nets import UNet, UNetShape
 from dawnsi.noise import Noise
@@ -31,8 +32,10 @@ _STD_FLOOR = 0.02  # as a share of the regularised inverse's error
 _SOURCE_FLOOR = 0.01
 _LARGEST_RESIDUAL = 10.0
 _STD_LOSS_WEIGHT = 0.2
-_FLOW_SHARE = 0.5  # of a batch, which also trains the velocity
-_SPECTRUM_MEMORY = 0.005  # weight of one item in the running spectrum
+_SCALE_LOSS_WEIGHT, _SCALE_LOSS_FLOOR = 2.0, 0.05
+_COARSE = 0.15  # cycles a pixel
+_FLOW_EVERY, _FLOW_SHARE = 2, 0.7  # the steps, and the part of their batch, that train the velocity
+_SPECTRUM_MEMORY = 0.01  # weight of one item in the running spectrum
 _FIT_PIXELS = 2**20
 _TIMES = tuple(step / 9 for step in range(10))  # eight inner points, so eight velocity calls
 
@@ -96,8 +99,8 @@ class Dawn(Method):
         method._fit_gaussian(training)
         return method
 
-    def inner_weights(self) -> list[nn.Parameter]:
-        return self.encoder.inner_weights() + self.velocity.inner_weights()
+    def inner_weights(self) -> list[list[nn.Parameter]]:
+        return [self.encoder.inner_weights(), self.velocity.inner_weights()]
 
     def usable_sigma(self, sigma: Tensor) -> Tensor:
         return sigma.clamp(min=self.knots[0].exp())
@@ -123,18 +126,18 @@ class Dawn(Method):
             residual = adams(velocity, source, _TIMES, first=torch.zeros_like(source))
         return (residual * encoding.std).reshape(white.shape)
 
-    def loss(self, batch: Batch, generator: torch.Generator) -> Tensor:
+    def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         encoding = self._encode(batch.measurement, batch.sigma, batch.altered)
         error, std = batch.signal - encoding.mean, encoding.std
-        # Dividing by the predicted variance makes each item count by its error in decibels.
-        variance = item_mean(std.detach().square())
-        mean_loss = (item_mean(error.square()) / variance).mean()
+        mean_loss = _mean_loss(error, std.detach())
         residual = error.detach() / std
         std_loss = (residual.square() / 2 + std.log()).mean()
+        loss = mean_loss + _STD_LOSS_WEIGHT * std_loss
+        if step % _FLOW_EVERY:
+            return loss
         residual = residual.detach().clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
         self._track_spectrum(residual, encoding.log_sigma)
-        flow_loss = self._flow_loss(residual, encoding, generator)
-        return mean_loss + _STD_LOSS_WEIGHT * std_loss + flow_loss
+        return loss + self._flow_loss(residual, encoding, generator)
 
     def _flow_loss(
         self, residual: Tensor, encoding: _Encoding, generator: torch.Generator
@@ -149,8 +152,16 @@ class Dawn(Method):
         with mixed_precision(point.device):
             predicted = self._velocity(point, time, self._project(encoding))
         # Pixels count by their std, as what the flow gets wrong is multiplied by it.
-        weighted = item_mean(encoding.std * (predicted - target).square())
-        return (weighted / item_mean(encoding.std)).mean()
+        miss = predicted - target
+        pixelwise = item_mean(encoding.std * miss.square()) / item_mean(encoding.std)
+        # The same miss, weighted towards the scales that the measurement pins down. It plays the
+        # part of the misfit term (Eq. 13), and leaves the minimiser as it is.
+        spectrum = interpolate(encoding.log_sigma, self.knots, self.source_spectrum)
+        weight = (spectrum + _SCALE_LOSS_FLOOR).reciprocal() * (
+            fourier.radial_frequency(self.settings.patch, miss.device) < _COARSE
+        )
+        coarse = item_mean(weight * self._spectra(encoding.std * miss))
+        return (pixelwise + _SCALE_LOSS_WEIGHT * coarse / item_mean(encoding.std.square())).mean()
 
     def _encode(
         self, measurement: Tensor, sigma: Tensor, altered: Tensor | None = None
@@ -167,8 +178,8 @@ class Dawn(Method):
         inputs = torch.cat([inverse - self.prior.mean, (sharper - inverse) / unit], dim=1)
         with mixed_precision(inputs.device):
             output, features = self.encoder(inputs, scalars)
-        correction, log_std = output.chunk(2, dim=1)
-        relative_std = _STD_FLOOR + log_std.clamp(max=5).exp()
+        correction, spread = output.chunk(2, dim=1)
+        relative_std = _STD_FLOOR + 1 + elu(spread)  # exp below 1, linear above
         mean, std = inverse + unit * correction, unit * relative_std
         return _Encoding(mean, std, relative_std, scalars, log_sigma, features)
 
@@ -221,6 +232,16 @@ class Dawn(Method):
             unit = error.transpose(0, 1).flatten(1).square().mean(1).sqrt().clamp(min=1e-5)
             self.log_error[knot] = unit.log().reshape_as(self.prior.mean)
             self.source_spectrum[knot] = self._spectra(error / self.log_error[knot].exp()).mean(0)
+
+
+def _mean_loss(error: Tensor, std: Tensor) -> Tensor:
+    """Squared error, with weights that depend on the measurement alone and so keep the mean.
+
+    Dividing by the predicted variance makes each item count by its error in decibels. Within an
+    item, calm pixels count a little more, which helps SSIM and costs no PSNR.
+    """
+    weight = (std + 0.1 * per_item(item_mean(std), std)).rsqrt()
+    return (item_mean(weight * error.square()) / item_mean(weight * std.square())).mean()
 
 
 def _repeat(x: Tensor, repeats: int) -> Tensor:

@@ -43,7 +43,7 @@ class UNet(nn.Module):
     """Maps (N, inputs, *spatial) and `scalars` numbers an item to (N, outputs, *spatial).
 
     Pixels are folded into channels first, so all work is at half resolution or less. The output
-    starts at zero. The convolutions of `body` suit an orthogonalising optimiser.
+    starts at zero.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class UNet(nn.Module):
                 for width, number in zip(widths, blocks, strict=False)
             )
 
-        self.multiple = 2 ** len(widths)
+        self.ndim, self.widths = ndim, widths
         self.embed = nn.Sequential(
             nn.Linear(scalars, _EMBEDDING), nn.SiLU(), nn.Linear(_EMBEDDING, _EMBEDDING), nn.SiLU()
         )
@@ -85,7 +85,7 @@ class UNet(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         """The output, and the last features of each level. `context` is added at each level."""
         shape = spatial_shape(x)
-        if any(extra := [-n % self.multiple for n in shape]):
+        if any(extra := [-n % 2 ** len(self.widths) for n in shape]):
             x = pad(x, [side for n in reversed(extra) for side in (0, n)], mode="replicate")
         embedding = self.embed(scalars)
         h = self.stem(_fold(x)).add_(_spread(self.stem_shift(embedding), x))
@@ -106,8 +106,8 @@ class UNet(nn.Module):
 
     def projections(self, widths: Sequence[int]) -> nn.ModuleList:
         """Pointwise maps that turn another network's features, of `widths`, into `context`."""
-        own = [self.stem.out_channels, *(shrink.out_channels for shrink in self.shrink)]
-        return nn.ModuleList(type(self.stem)(a, b, 1) for a, b in zip(widths, own, strict=False))
+        pairs = zip(widths, self.widths, strict=False)
+        return nn.ModuleList(_CONVOLUTIONS[self.ndim](a, b, 1) for a, b in pairs)
 
 
 def _spread(values: Tensor, like: Tensor) -> Tensor:

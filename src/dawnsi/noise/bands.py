@@ -1,5 +1,7 @@
 """Tell noise from signal in a measurement, by the frequencies that the operator cannot reach."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -28,7 +30,11 @@ class Bands:
     ) -> None:
         margin = operator.margin(len(shape))
         scene = tuple(n + 2 * m for n, m in zip(shape, margin, strict=True))
-        probes = operator.observe(_natural_scenes(scene).to(device))
+        number, generator = -(-_PROBE_PIXELS // math.prod(scene)), torch.Generator().manual_seed(0)
+        white = torch.randn(number, 1, *scene, generator=generator).to(device)
+        probes = operator.observe(
+            fourier.apply_filter(white, fourier.natural_spectrum(scene, device).sqrt())
+        )
         size = spatial_shape(probes)
         self._start = [min(m, n // 4) * interior for n, m in zip(size, margin, strict=True)]
         self._box = tuple(n - 2 * start for n, start in zip(size, self._start, strict=True))
@@ -75,12 +81,6 @@ class Bands:
 
 def _band_width(start: int, total: int) -> int:
     return max(_NARROWEST, total // 2048, min(int(start * (_GROWTH - 1)), total // 8))
-
-
-def _natural_scenes(shape: Shape) -> Tensor:
-    number = -(-_PROBE_PIXELS // torch.Size(shape).numel())
-    white = torch.randn(number, 1, *shape, generator=torch.Generator().manual_seed(0))
-    return fourier.apply_filter(white, fourier.natural_spectrum(shape).sqrt())
 
 
 def _smoothed(energy: Tensor) -> Tensor:

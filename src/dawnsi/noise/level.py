@@ -63,7 +63,7 @@ class Noise:
         return self if self.relative else Noise(self.low / unit, self.high / unit, False)
 
     def sigma(self, clean_range: Tensor, fraction: Tensor | float = 0.0) -> Tensor:
-        """The standard deviation for each measurement, at `fraction` of the way from low to high."""
+        """The std for each measurement, at `fraction` of the way from low to high."""
         unit = clean_range if self.relative else clean_range.new_ones(clean_range.shape)
         return unit * (self.low + fraction * (self.high - self.low))
 

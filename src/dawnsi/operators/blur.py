@@ -44,8 +44,8 @@ class Blur(Operator):
             raise InputError(f"A blur's boundary is 'open' or 'periodic', not {boundary!r}.")
         self.boundary = boundary
         self.psf = None if psf is None else _normalised(psf)
-        self.sigma = () if sigma is None else np.ravel(sigma).tolist()
-        self.sigma = tuple(positive(width, "A blur's sigma", 100) for width in self.sigma)
+        widths = [] if sigma is None else np.ravel(sigma).tolist()
+        self.sigma = tuple(positive(width, "A blur's sigma", 100) for width in widths)
         self._transfers: dict[tuple[Shape, torch.dtype, torch.device], Tensor] = {}
         self._border: OpenBorder | None = None
 

@@ -30,11 +30,15 @@ class OpenBorder:
     """For a blur with the power spectrum `gram` on `grid`, and measurements of size `frame`."""
 
     def __init__(self, gram: Tensor, frame: Shape, grid: Shape, symmetric: bool) -> None:
-        self._steps = 3 if symmetric else 6  # under a symmetric PSF, a mirror is a close first guess
+        self._steps = (
+            3 if symmetric else 6
+        )  # under a symmetric PSF, a mirror is a close first guess
         self.gram, self.frame, self.grid = gram, frame, grid
         self._outside = gram.new_ones(grid)
         fourier.crop(self._outside, frame).zero_()
-        self._gaps = {axis: g - n for axis, (g, n) in enumerate(zip(grid, frame, strict=True)) if g > n}
+        self._gaps = {
+            axis: g - n for axis, (g, n) in enumerate(zip(grid, frame, strict=True)) if g > n
+        }
         entries = sum(math.prod(grid) // grid[axis] * gap**2 for axis, gap in self._gaps.items())
         self._preconditioned = entries // 2 <= _MOST_ENTRIES
         self._natural = fourier.natural_spectrum(grid, gram.device)
@@ -58,9 +62,18 @@ class OpenBorder:
         # The slabs are solved for a natural spectrum of about the right strength, so that their
         # inverses can be kept.
         strength = ((signal_to_noise / self._natural).log() * self.gram).flatten(2).sum(2)
-        rungs = (strength / self.gram.sum() / _LEVEL_STEP).nan_to_num().clamp(-12, 12).round().expand(filled.shape[:2]).flatten()
+        rungs = (
+            (strength / self.gram.sum() / _LEVEL_STEP)
+            .nan_to_num()
+            .clamp(-12, 12)
+            .round()
+            .expand(filled.shape[:2])
+            .flatten()
+        )
         needed = rungs.unique().tolist()
-        self._inverses |= {rung: self._invert(rung) for rung in needed if rung not in self._inverses}
+        self._inverses |= {
+            rung: self._invert(rung) for rung in needed if rung not in self._inverses
+        }
         groups = [((rungs == rung).nonzero()[:, 0], self._inverses[rung]) for rung in needed]
 
         def ease(x: Tensor) -> Tensor:
@@ -100,7 +113,11 @@ class OpenBorder:
             for members, inverses in groups:
                 lines[..., members] = inverses[axis] @ lines[..., members]
             spectrum = lines.permute(2, 1, 0).reshape(spectrum.shape)
-            target += fourier.irfft(spectrum, spatial_shape(slab)) if x.ndim > 2 else spectrum.real[..., 0]
+            target += (
+                fourier.irfft(spectrum, spatial_shape(slab))
+                if x.ndim > 2
+                else spectrum.real[..., 0]
+            )
         return result
 
 

@@ -14,7 +14,8 @@ from torch.nn.functional import embedding_bag, pad
 
 from dawnsi.fourier import Shape
 
-_MOST_STORED = 2**24  # pixel-angle pairs, of 32 bytes each; larger geometries are never stored
+_MOST_STORED = 2**23  # pixel-angle pairs, of 32 bytes each; larger geometries are never stored
+_LEAST_BATCH = 4  # images; for fewer, working out the shadows afresh is faster
 _BLOCK = 2**20  # pixel-angle pairs computed at once
 
 
@@ -87,8 +88,8 @@ class Projector:
             yield views, first, edge.frac_().add_(width - 1).div_(width).clamp_(min=0)
 
     def _matrices(self, like: Tensor) -> tuple[_Sparse, _Sparse] | None:
-        """A and Aᵀ in sparse form, if they are small enough to keep."""
-        if self._pixels * len(self.angles) > _MOST_STORED:
+        """A and Aᵀ in sparse form, if they are small enough to keep and pay for this batch."""
+        if self._pixels * len(self.angles) > _MOST_STORED or len(like) < _LEAST_BATCH:
             return None
         key = (like.dtype, like.device)
         if key not in self._stored:
@@ -122,5 +123,5 @@ class _Transposable(torch.autograd.Function):
         return function(x)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _Transposable.apply(gradient, *ctx.maps), None, None

@@ -65,6 +65,7 @@ class Radon(Operator):
             self.size = (sides[0], sides[-1])
             self.detectors = self._detectors(self.size)
         self._projector: Projector | None = None
+        self._flat: tuple[Shape, Tensor] | None = None
 
     @property
     def ndim(self) -> int:
@@ -104,6 +105,11 @@ class Radon(Operator):
     def adjoint(self, measurement: Tensor) -> Tensor:
         shape = self.signal_shape(spatial_shape(measurement))
         return self._geometry(shape, measurement.shape[-1]).back_project(measurement)
+
+    def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
+        if self._flat is None or self._flat[0] != shape:
+            self._flat = shape, super().flat_response(shape, device)
+        return self._flat[1].to(device)
 
     def filtered_back_projection(self, measurement: Tensor) -> Tensor:
         """The classical inverse, with a plain ramp filter."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dawnsi import fourier
-from dawnsi.fourier import Shape
+from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.linalg import per_item
 from dawnsi.operators import Operator
 
@@ -16,6 +16,8 @@ class StationaryGaussian(nn.Module):
     """Fitted on patches of `shape`, and usable at any size."""
 
     mean: Tensor
+    background: Tensor
+    """The mean along the border. Taking it off first spares CT the step at the image's edge."""
     colours: Tensor
     spectrum: Tensor
 
@@ -23,6 +25,7 @@ class StationaryGaussian(nn.Module):
         super().__init__()
         self.shape = shape
         self.register_buffer("mean", torch.zeros(channels, *[1] * len(shape)))
+        self.register_buffer("background", torch.zeros_like(self.mean))
         self.register_buffer("colours", torch.eye(channels))
         self.register_buffer("spectrum", torch.ones(channels, *shape[:-1], shape[-1] // 2 + 1))
 
@@ -30,6 +33,8 @@ class StationaryGaussian(nn.Module):
         """Unless the signals count as periodic, a taper hides the jump at their borders."""
         values = signals.transpose(0, 1).flatten(1)
         self.mean.copy_(values.mean(1).reshape_as(self.mean))
+        border = signals[..., [0, -1]].transpose(0, 1).flatten(1)
+        self.background.copy_(border.mean(1).reshape_as(self.mean))
         covariance = torch.atleast_2d(values.cov()).cpu()
         self.colours.copy_(torch.linalg.eigh(covariance).eigenvectors)
         centred = self.decorrelate(signals - self.mean)
@@ -59,15 +64,20 @@ class StationaryGaussian(nn.Module):
             spectrum = fourier.resample_spectrum(self.spectrum, self.shape, grid)
             return spectrum / per_item(sigma.square(), measurement)
 
-        system = operator.normal_equations(self.decorrelate(measurement), signal_to_noise)
-        ratio, mean = signal_to_noise(system.grid), self.decorrelate(self.mean[None])
+        flat = operator.flat_response(
+            operator.signal_shape(spatial_shape(measurement)), sigma.device
+        )
+        above = self.decorrelate(measurement - self.background * flat)
+        system = operator.normal_equations(above, signal_to_noise)
+        ratio = signal_to_noise(system.grid)
+        mean = self.decorrelate((self.mean - self.background)[None])
         origin = (1,) * len(system.grid)
         results = []
         for weight in weights:
             gain = ratio / (ratio * system.gram + weight)
             seen = fourier.crop(fourier.irfft(system.data * gain, system.grid), system.shape)
             unseen = 1 - fourier.crop(gain, origin) * fourier.crop(system.gram, origin)
-            results.append(self.recolour(seen + mean * unseen))
+            results.append(self.recolour(seen + mean * unseen) + self.background)
         return results
 
 

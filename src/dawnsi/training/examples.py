@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor
 
 from dawnsi.errors import InputError, format_shape
@@ -38,7 +39,7 @@ class Scaling:
         shifted = np.subtract(values, self._offset(flat), dtype=np.float64)
         return torch.from_numpy((shifted / self.std).astype(np.float32, order="C")).to(device)
 
-    def outward(self, values: Tensor, dtype: np.dtype, flat: Tensor | None = None) -> np.ndarray:
+    def outward(self, values: Tensor, dtype: DTypeLike, flat: Tensor | None = None) -> np.ndarray:
         result = np.multiply(values.cpu().numpy(), self.std, dtype=dtype)
         result += self._offset(flat)
         return result
@@ -103,8 +104,8 @@ class Examples:
             return Examples([parts[0] for parts in strips]), Examples(held_out)
         if len(self) < 4:
             raise InputError(
-                f"{len(self)} example(s) of {format_shape(max(self.shapes))} leave nothing to check "
-                "the error bars on. Give at least 4, and better some hundreds."
+                f"{len(self)} example(s) of {format_shape(max(self.shapes))} leave nothing to "
+                "check the error bars on. Give at least 4, and better some hundreds."
             )
         enough = max(64, _MOST_HELD_OUT_PIXELS // math.prod(patch))
         number = min(max(len(self) // 10, min(len(self) // 4, 32)), enough)
@@ -114,7 +115,7 @@ class Examples:
     def scene(
         self, index: int, patch: Shape, margin: Shape, rng: np.random.Generator
     ) -> np.ndarray:
-        """A random patch of one example with `margin` around it, invented where the example ends."""
+        """A random patch of one example with `margin` around it, invented past its edge."""
         signal = self.signals[index]
         box, missing = [slice(None)], []
         for n, side, extra in zip(signal.shape[1:], patch, margin, strict=True):

@@ -31,14 +31,14 @@ def no_progress(stage: str, done: float) -> None:
 
 class Trainable(nn.Module, ABC):
     @abstractmethod
-    def loss(self, batch: Batch, generator: torch.Generator) -> Tensor: ...
+    def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor: ...
 
     @abstractmethod
     def validation_loss(self, batch: Batch) -> Tensor:
         """A score that compares between steps, in decibels. Lower is better."""
 
-    def inner_weights(self) -> list[nn.Parameter]:
-        """The weights for Muon. Adam trains the rest."""
+    def inner_weights(self) -> list[list[nn.Parameter]]:
+        """The weights for Muon, by network. Adam trains the rest."""
         return []
 
 
@@ -85,8 +85,8 @@ class Record:
 
 
 def batch_size(simulator: Simulator) -> int:
-    """48 items at 28² and 14 at 64²: on a CPU, many small steps beat few large ones."""
-    size = 48 * (28**2 / math.prod(simulator.patch)) ** 0.75
+    """44 items at 28² and 11 at 64²: on a CPU, many small steps beat few large ones."""
+    size = 44 * (28**2 / math.prod(simulator.patch)) ** 0.85
     return max(2, min(round(size), 128)) * (4 if simulator.device.type == "cuda" else 1)
 
 
@@ -99,8 +99,9 @@ def fit(
     progress: Progress,
 ) -> Record:
     """Train in place, and leave the averaged weights that did best on the held-out examples."""
-    weights, inner = list(learner.parameters()), learner.inner_weights()
-    outer = [weight for weight in weights if not any(weight is other for other in inner)]
+    weights: list[Tensor] = list(learner.parameters())
+    inner = learner.inner_weights()
+    outer = [weight for weight in weights if not any(weight is w for net in inner for w in net)]
     adam, muon = torch.optim.Adam(outer, betas=(0.9, 0.99), fused=True), Muon(inner)
     average = [weight.detach().clone() for weight in weights]
     size = batch_size(training)
@@ -111,7 +112,7 @@ def fit(
     while spent < 1:
         rounds = step * size / training.distinct / max(spent, 1e-9)
         batch = training.draw(size, alter=min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)))
-        learner.loss(batch, training.generator).backward()
+        learner.loss(batch, step, training.generator).backward()
         nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
         rate = min(1, (step + 1) / _WARM_UP_STEPS, (1 - spent) / _DECAY_SHARE)
         adam.param_groups[0]["lr"] = rate * _ADAM_RATE
@@ -144,7 +145,7 @@ def _validate(
     learner: Trainable, average: Sequence[Tensor], batches: Sequence[Batch]
 ) -> tuple[float, dict[str, Tensor]]:
     """The score and the state of the learner with the averaged weights in place of its own."""
-    weights = list(learner.parameters())
+    weights: list[Tensor] = list(learner.parameters())
     own = [weight.clone() for weight in weights]
     torch._foreach_copy_(weights, list(average))
     score = sum(float(learner.validation_loss(batch)) for batch in batches) / len(batches)

@@ -1,6 +1,5 @@
 """Muon: momentum whose update is orthogonalised (Jordan et al., 2024), for convolutions."""
 
-import itertools
 from collections.abc import Sequence
 
 import torch
@@ -15,15 +14,21 @@ _STEPS = 4
 class Muon:
     """`torch.optim.Muon` takes only matrices, one at a time. This batches kernels of one shape."""
 
-    def __init__(self, weights: Sequence[Tensor]) -> None:
-        ordered = sorted(weights, key=lambda weight: weight.shape)
-        self.groups = [list(group) for _, group in itertools.groupby(ordered, lambda w: w.shape)]
+    def __init__(self, networks: Sequence[Sequence[Tensor]]) -> None:
+        """The kernels come network by network, since a network can sit out a step."""
+        self.groups = [
+            [weight for weight in weights if weight.shape == shape]
+            for weights in networks
+            for shape in dict.fromkeys(weight.shape for weight in weights)
+        ]
         self.momenta = [torch.zeros_like(_matrices(group)) for group in self.groups]
 
     @torch.no_grad()
     def step(self, rate: float, decay: float) -> None:
         for weights, momentum in zip(self.groups, self.momenta, strict=True):
-            gradient = _matrices([w.grad for w in weights if w.grad is not None])
+            if not (gradients := [weight.grad for weight in weights if weight.grad is not None]):
+                continue
+            gradient = _matrices(gradients)
             momentum.lerp_(gradient, 1 - _MOMENTUM)
             updates = orthogonalise(gradient.lerp_(momentum, _MOMENTUM))
             size = rate * max(1, updates.shape[1] / updates.shape[2]) ** 0.5
@@ -37,7 +42,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = matrices.bfloat16() if has_fast_bfloat16(matrices.device) else matrices
-    x = x * (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12).reciprocal().to(x.dtype)
+    x = x * (matrices.flatten(1).norm(dim=1) + 1e-12).reciprocal().to(x.dtype)[:, None, None]
     for _ in range(_STEPS):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

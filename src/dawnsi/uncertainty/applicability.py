@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from dawnsi.fourier import Shape
@@ -15,10 +16,12 @@ from dawnsi.training import Scaling
 from dawnsi.uncertainty.calibration import Calibration
 
 _CHANCE = 3.5  # standard scores of a band's power that are put down to chance
-_WORST_EXCESS = 3.0  # residual power over what valid data leaves
-_FINEST_MISMATCH = 0.01  # of the measurement's range: a smaller residual is never refused
+_WORST_EXCESS = 2.0  # gross residual power over the most that valid data leaves
+_SMALL_SHARE = 0.05  # of the measurement's power in a band: a smaller residual is never refused
+_FINEST_MISMATCH = 0.01  # of the measurement's range: nor is one smaller than this
 _WORST_OVERSHOOT = 0.5  # of the range that training signals can give
 _FAINTEST = 1 / 50  # of the typical peak
+_WIDENING = 0.7  # above ½, since the allowance hides part of a mismatch
 _WORTH_TELLING = 1.05
 
 
@@ -40,14 +43,21 @@ class Checked(NamedTuple):
     verdicts: list[Verdict]
 
 
-def residual_excess(bands: Bands, residual: Tensor, sigma: Tensor) -> Tensor:
-    """The residual's power in its worst band, over the most that white noise would put there.
+def residual_excess(
+    bands: Bands, measurement: Tensor, predicted: Tensor, sigma: Tensor, span: Tensor
+) -> Tensor:
+    """Two ratios of the power of b − A x̂ in its worst band to the noise's: (N, 2).
 
-    The bound is the Wilson-Hilferty quantile of χ². So this tests size and whiteness at once.
+    Each band is first let off what chance can explain, by the Wilson-Hilferty quantile of χ², so
+    these test size and whiteness at once. The first ratio is plain. The second counts only what is
+    gross: a sizeable share of the measurement's power in that band, and of its `span`.
     """
-    spread = 2 / (9 * bands.sizes * residual.shape[1])
-    bound = (1 - spread + _CHANCE * spread.sqrt()) ** 3
-    return (bands.power(residual) / bound).amax(1) / sigma.square()
+    spread = 2 / (9 * bands.sizes * measurement.shape[1])
+    power = bands.power(measurement - predicted) / (1 - spread + _CHANCE * spread.sqrt()) ** 3
+    varying = measurement - measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
+    gross = (power - _SMALL_SHARE * bands.power(varying)).amax(1)
+    gross = gross / sigma.clamp(min=_FINEST_MISMATCH * span).square()
+    return torch.stack([power.amax(1) / sigma.square(), gross], dim=1).nan_to_num(1e30)
 
 
 class Applicability:
@@ -71,18 +81,17 @@ class Applicability:
     def solve(self, raw: np.ndarray, measurement: Tensor, sigma: Tensor) -> Checked:
         """`raw` is the measurement in the user's units; the tensors are in inner units.
 
-        A residual that is somewhat too large is taken for extra noise: the estimate is made again at
-        the level that explains it, and its std widened in step.
+        A residual that is somewhat too large is taken for extra noise: the estimate is made again
+        at a level that covers it, and its std widened in step.
         """
         usable = self.method.usable_sigma(sigma)
         mean, std = self.method.estimate(measurement, usable)
         predicted = self.method.operator(mean)
         span = self.scaling.measured_range(predicted, self.flat)
-        excess = residual_excess(self.inner_bands, measurement - predicted, usable)
-        excess = (excess / self.tables.at(usable, self.tables.residual_allowance)).nan_to_num(1e30)
-        gross = excess * (usable / usable.clamp(min=_FINEST_MISMATCH * span)).square()
+        ratios = residual_excess(self.inner_bands, measurement, predicted, usable, span)
+        excess, gross = (ratios / self.tables.at(usable, self.tables.residual_allowance)).T
 
-        stretch = excess.clamp(min=1).sqrt()
+        stretch = excess.clamp(min=1) ** _WIDENING
         assumed = usable * stretch
         if (again := stretch > 1).any():
             mean[again], std[again] = self.method.estimate(measurement[again], assumed[again])
@@ -138,15 +147,15 @@ class Applicability:
         if gross > _WORST_EXCESS:
             return Verdict(
                 "refused",
-                f"The reconstruction does not explain the measurement: at some scales the residual "
-                f"is {stretch:.1f} times what noise would leave. The operator may be wrong, the "
-                "noise larger than stated or not white, or the subject unlike the training signals.",
+                "The reconstruction does not explain the measurement: at some scales the residual "
+                f"is {math.sqrt(gross):.1f} times what noise would leave. The operator may be wrong, the "
+                "noise larger than stated or not white, or the subject unlike those in training.",
             ), 1
         factor = max(math.sqrt(stretch), 1 + overshoot)
         if max(stretch, 1 + overshoot) < _WORTH_TELLING:
             return Verdict("ok"), factor
         cause = (
-            f"The residual is {stretch:.2f} times what noise would leave"
+            "The residual is a little more than noise would leave"
             if stretch > 1 + overshoot
             else f"The values pass those seen in training by {overshoot:.0%} of their range"
         )

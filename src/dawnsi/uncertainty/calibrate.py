@@ -22,9 +22,9 @@ from dawnsi.uncertainty.calibration import (
 
 _FRACTIONS = (0.01, 0.05, 0.2, 0.5, 1.0)  # of the noise range, at which tables are made
 _PIXELS = 2**20  # a noise level, at full effort
-_SAMPLED_SHARE = 0.1
-_FULL_EFFORT_STEPS = 4000
-_STEPS_AT_FULL_EFFORT = 170
+_SAMPLED_SHARE = 0.35
+_FULL_EFFORT_STEPS = 3000
+_STEPS_AT_FULL_EFFORT = 130
 
 
 def _effort(steps: int) -> float:
@@ -39,7 +39,7 @@ def calibration_steps(steps: int) -> float:
 
 @torch.no_grad()
 def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progress) -> Calibration:
-    """Solve held-out measurements as `solve` does, with the noise estimated, and note the errors."""
+    """Solve held-out measurements with the noise estimated, as users do, and note the errors."""
     noise, device = held_out.noise, held_out.device
     levels = list(dict.fromkeys(noise.at(fraction) for fraction in _FRACTIONS))
     items = max(int(_PIXELS * _effort(steps)) // math.prod(held_out.patch), 16)
@@ -54,13 +54,12 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
             batch = held_out.draw(part.stop - part.start, level)
             sigma = method.usable_sigma(bands.noise_level(batch.measurement))
             mean, std = method.estimate(batch.measurement, sigma)
-            residual = batch.measurement - held_out.operator(mean)
+            predicted = held_out.operator(mean)
             some = slice(math.ceil(len(mean) * _SAMPLED_SHARE))
-            pairs = (some.stop, 2, *mean.shape[1:])
-            white = torch.randn(pairs, device=device, generator=held_out.generator)
-            pair = method.deviations(batch.measurement[some], sigma[some], white)
-            deviation = (pair[:, 0] - pair[:, 1]) / math.sqrt(2)
-            excess = residual_excess(inner_bands, residual, sigma)
+            white = torch.randn(mean[some, None].shape, device=device, generator=held_out.generator)
+            deviation = method.deviations(batch.measurement[some], sigma[some], white)[:, 0]
+            span = held_out.scaling.measured_range(predicted, held_out.flat)
+            excess = residual_excess(inner_bands, batch.measurement, predicted, sigma, span)
             columns.append((batch.signal - mean, std, sigma, excess, deviation, std[some]))
             progress("Calibrating", (row + part.stop / items) / len(levels))
         error, std, sigma, excess, deviation, sampled_std = map(
@@ -71,10 +70,9 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
         tables.std_gain[row] = gain = (error.norm() / std.norm()).clamp(min=1e-3)
         tables.group_centres[row], tables.quantiles[row] = conformal_quantiles(error, std * gain)
         # Each spectrum is taken relative to its own items' std, so that fewer need be sampled.
-        wanted, found = _by_scale(error / std.norm()), _by_scale(deviation / sampled_std.norm())
-        steady = 1e-5 * wanted.sum() + 1e-30
-        tables.scale_gain[row] = ((wanted + steady) / (found + steady)).sqrt().clamp(0.1, 4)
-        tables.residual_allowance[row] = excess.quantile(0.98).clamp(min=1)
+        tables.scale_gain[row] = scale_gains(error / std.norm(), deviation / sampled_std.norm())
+        allowance = torch.stack([excess[:, 0].quantile(0.98), excess[:, 1].max()])
+        tables.residual_allowance[row] = allowance.clamp(min=1)
 
     tables.log_sigma.copy_(tables.log_sigma.cpu().cummax(0).values)
     batch = held_out.draw(min(items, 128), noise.at(0))
@@ -87,11 +85,10 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
 def conformal_quantiles(error: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
     """Split-conformal quantiles of |error| / std, in groups of pixels with a similar std.
 
-    Returns each group's median log std, and the table (scores, groups). The entry for level p is the
-    ⌈(n + 1) p⌉-th smallest of a group's n ratios.
+    Returns each group's median log std, and the table (scores, groups). The entry for level p is
+    the ⌈(n + 1) p⌉-th smallest of a group's n ratios.
     """
-    stride = 1 + error.numel() // 2**20 * 6  # a prime or odd step, so that it walks across columns
-    error, std = error.flatten()[::stride], std.flatten()[::stride]
+    error, std = error.flatten(), std.flatten()
     size = max(len(std) // GROUPS, 1)
     order = std.argsort()[-size * GROUPS :].reshape(GROUPS, size)
     ratios = (error.abs() / std)[order].sort(dim=1).values
@@ -99,10 +96,21 @@ def conformal_quantiles(error: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
     return std[order[:, size // 2]].log(), ratios[:, ranks.to(std.device)].T
 
 
-def _by_scale(x: Tensor) -> Tensor:
-    """The total energy near each of the calibrated frequencies."""
-    shape = spatial_shape(x)
-    energy = fourier.power(fourier.rfft(x)).sum((0, 1))
-    energy[..., 1 : (shape[-1] + 1) // 2] *= 2  # the half spectrum holds these once
-    weights = scale_weights(shape, torch.eye(len(FREQUENCIES), device=x.device))
-    return energy.flatten() @ weights.flatten(0, -2)
+def scale_gains(error: Tensor, deviation: Tensor) -> Tensor:
+    """The gains that give `deviation` the total energy of `error` at each calibrated scale."""
+    shape = tuple(2 * n for n in spatial_shape(error))
+    weights = scale_weights(shape, torch.eye(len(FREQUENCIES), device=error.device)).flatten(0, -2)
+    wanted, found = _energy(error) @ weights, _energy(deviation)
+    gains, steady = torch.ones_like(wanted), 1e-6 * wanted.sum() + 1e-30
+    for _ in range(4):  # neighbouring scales overlap, so one ratio is not enough
+        reached = (found * (weights @ gains).square()) @ weights
+        gains = (gains * ((wanted + steady) / (reached + steady)).sqrt()).clamp(0.1, 4)
+    return gains
+
+
+def _energy(x: Tensor) -> Tensor:
+    """The total energy of the mirrored items at each frequency of the half spectrum."""
+    parts = [fourier.power(fourier.rfft(fourier.mirror(part))).sum((0, 1)) for part in x.split(32)]
+    energy = torch.stack(parts).sum(0)
+    energy[..., 1:-1] *= 2  # the half spectrum holds these once
+    return energy.flatten()

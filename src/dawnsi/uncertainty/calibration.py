@@ -47,7 +47,7 @@ class Calibration(nn.Module):
     scale_gain: Tensor
     """At each spatial scale, RMS error over the spread of the method's own samples."""
     residual_allowance: Tensor
-    """How far the residual of a valid measurement can exceed white noise."""
+    """(levels, 2): how far valid measurements took the two ratios of `residual_excess`."""
     typical_range: Tensor
     """The median max − min of a clean measurement."""
     typical_peak: Tensor
@@ -61,7 +61,7 @@ class Calibration(nn.Module):
             "group_centres": (levels, GROUPS),
             "quantiles": (levels, len(SCORES), GROUPS),
             "scale_gain": (levels, len(FREQUENCIES)),
-            "residual_allowance": (levels,),
+            "residual_allowance": (levels, 2),
             "typical_range": (),
             "typical_peak": (),
         }.items():
@@ -87,6 +87,7 @@ class Calibration(nn.Module):
 
     def deviations(self, own: Tensor, sigma: Tensor) -> Tensor:
         """Set the spread of deviations from the mean, (N, R, C, *spatial), scale by scale."""
-        shape = spatial_shape(own[0])
-        gain = scale_weights(shape, self.at(sigma, self.scale_gain).T).movedim(-1, 0)
-        return fourier.irfft(fourier.rfft(own, shape) * gain[:, None, None], shape)
+        doubled = fourier.mirror(own.flatten(1, 2))
+        gain = scale_weights(spatial_shape(doubled), self.at(sigma, self.scale_gain).T)
+        filtered = fourier.apply_filter(doubled, gain.movedim(-1, 0)[:, None])
+        return fourier.crop(filtered, spatial_shape(own[0])).reshape(own.shape)

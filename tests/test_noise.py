@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+from signals import discs
+
+import dawnsi
+from dawnsi.noise import Bands, Noise
+from dawnsi.operators import Blur, Radon
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("5%", Noise(0.05, 0.05, True)),
+        (" 0 - 20 % ", Noise(0, 0.2, True)),
+        ("1%–5%", Noise(0.01, 0.05, True)),
+        ("1e-3-5e-3", Noise(0.001, 0.005, False)),
+        (".02", Noise(0.02, 0.02, False)),
+        (1e-7, Noise(1e-7, 1e-7, False)),
+        ((0, 3), Noise(0, 3, False)),
+    ],
+)
+def test_levels_are_read(written, expected):
+    assert Noise.parse(written) == expected
+    assert Noise.parse(str(expected)) == expected
+
+
+@pytest.mark.parametrize("written", ["", "loud", "-1", "2,5%", "5%-0.1", "20-5%", "nan", "1e999"])
+def test_bad_levels_are_refused(written):
+    with pytest.raises(dawnsi.InputError, match="noise"):
+        Noise.parse(written)
+
+
+@pytest.mark.parametrize("operator", [Blur(sigma=2), Radon(40)], ids=str)
+def test_a_stated_level_is_the_std_in_the_users_units(operator):
+    signals = discs(3, (96, 96)) * 8.0 - 1024
+    clean = operator(torch.tensor(signals)[:, None])[:, 0].numpy()
+    absolute = dawnsi.simulate(signals, operator, 7.5) - clean
+    np.testing.assert_allclose(absolute.std((1, 2)), 7.5, rtol=0.03)
+    share = dawnsi.simulate(signals, operator, "5%") - clean
+    np.testing.assert_allclose(share.std((1, 2)), 0.05 * np.ptp(clean, axis=(1, 2)), rtol=0.03)
+
+
+@pytest.mark.parametrize("sigma", [2.0, 30.0])
+@pytest.mark.parametrize(
+    "operator", [Blur(sigma=1.5), Blur(sigma=3, boundary="periodic"), Radon(120)], ids=str
+)
+def test_the_level_is_estimated_from_the_measurement(operator, sigma):
+    sigma *= 5 if isinstance(operator, Radon) else 1
+    margin = 2 * operator.margin(2)[0]
+    clean = operator.observe(
+        torch.tensor(discs(30, (40 + margin, 40 + margin))[:, None] * 1.0)
+    ).float()
+    bands = Bands(operator, (40, 40), clean.device)
+    ratios = bands.noise_level(clean + sigma * torch.randn_like(clean)) / sigma
+    assert ratios.mean() == pytest.approx(1, abs=0.05)
+    assert ratios.std() < 0.04
