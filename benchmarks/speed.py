@@ -30,7 +30,9 @@ def timed(name, work, repeats=5):
 
 
 def python(*words):
-    return lambda: subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
+    return lambda: subprocess.run(
+        [sys.executable, *map(str, words)], check=True, capture_output=True
+    )
 
 
 def time_solving(options):
@@ -43,7 +45,10 @@ def time_solving(options):
     timed(f"Mean and std, {len(many):,} digits", lambda: model.solve(many), 3)
 
     colour = dawnsi.load(model_path(options, "stl10"))
-    for name, photograph in {"512²": skimage.data.astronaut(), "1411²": skimage.data.retina()}.items():
+    for name, photograph in {
+        "512²": skimage.data.astronaut(),
+        "1411²": skimage.data.retina(),
+    }.items():
         blurred = dawnsi.simulate(photograph, colour.operator)
         timed(f"Mean and std, a colour photograph of {name}", lambda b=blurred: colour.solve(b), 3)
 

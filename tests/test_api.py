@@ -76,8 +76,8 @@ def test_units_do_not_matter(gain, offset):
 
 def test_ct_reconstructs_in_ct_numbers():
     images = discs(210, (24, 40)) * 8.0 - 1024
-    model = dawnsi.train(images[:200], Radon(45), "0-5%", steps=60)
-    sinograms = dawnsi.simulate(images[200:], Radon(45), "2%")
+    model = dawnsi.train(images[:200], Radon(45), steps=60)
+    sinograms = dawnsi.simulate(images[200:], Radon(45), "10%")
     posterior = model.solve(sinograms)
     plain = model.operator.filtered_back_projection(torch.tensor(sinograms)[:, None])[:, 0].numpy()
     assert rms(posterior.mean - images[200:]) < 0.7 * rms(plain - images[200:])

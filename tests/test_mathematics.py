@@ -129,14 +129,19 @@ def test_the_regularised_inverse_of_an_open_blur_is_near_exact(frame, most_entri
     assert rms((found - exact).numpy()) < 0.2 * rms((exact - truth).numpy())
 
 
-def test_the_regularised_inverse_of_ct_beats_back_projection():
+def test_the_regularised_inverse_of_ct_is_nearly_the_dense_posterior_mean():
     images = torch.tensor(gaussian_fields(64, 32), dtype=torch.float32)[:, None] + 3
     radon, prior = Radon(60, size=32), StationaryGaussian(1, (32, 32))
     prior.fit(images, periodic=False)
     noisy = radon(images) + 6 * torch.randn(64, 1, 60, 46)
     (found,) = prior.posterior_means(radon, noisy, torch.tensor([6.0]), [1.0])
-    plain = radon.filtered_back_projection(noisy)
-    assert rms((found - images).numpy()) < 0.7 * rms((plain - images).numpy())
+
+    pixels = torch.eye(32**2, dtype=torch.float64).reshape(-1, 1, 32, 32)
+    matrix = radon(pixels).flatten(1).T.numpy()
+    precision = np.fft.ifft2(np.fft.fft2(pixels) / field_spectrum(32)).real.reshape(32**2, -1)
+    data = matrix.T @ (noisy - radon(torch.full_like(images, 3))).flatten(1).T.numpy() / 36
+    exact = 3 + np.linalg.solve(matrix.T @ matrix / 36 + precision, data).T.reshape(images.shape)
+    assert rms((found - images).numpy()) < 1.03 * rms(exact - images.numpy())
 
 
 def test_the_fitted_spectrum_is_the_fields():

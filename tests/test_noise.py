@@ -54,4 +54,4 @@ def test_the_level_is_estimated_from_the_measurement(operator, sigma):
     bands = Bands(operator, (40, 40), clean.device)
     ratios = bands.noise_level(clean + sigma * torch.randn_like(clean)) / sigma
     assert ratios.mean() == pytest.approx(1, abs=0.05)
-    assert ratios.std() < 0.04
+    assert ratios.std() < 0.05

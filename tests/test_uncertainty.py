@@ -158,9 +158,9 @@ def test_one_odd_item_is_flagged_and_the_rest_kept(model, measurement):
 def test_a_small_mismatch_widens_the_error_bars(model, truth):
     matched, off = (
         model.solve(dawnsi.simulate(truth, f"blur:sigma={width},boundary=periodic", "0.5%"))
-        for width in (2, 1.75)
+        for width in (2, 1.7)
     )
     widened = np.array([verdict.status == "widened" for verdict in off.verdicts])
     assert widened.mean() > 0.5
     assert rms(off.std[widened]) > 1.1 * rms(matched.std[widened])
-    assert covered(truth[widened], [bound[widened] for bound in off.interval(0.9)]) > 0.8
+    assert covered(truth[widened], [bound[widened] for bound in off.interval(0.9)]) > 0.85

@@ -45,6 +45,8 @@ class Bands:
             edges.append(end)
         self.sizes = torch.tensor([*edges, len(strength)], device=device).diff()
         """The number of coefficients in each band, for one channel."""
+        self.places = ((self.sizes.cumsum(0) - self.sizes / 2) / len(strength)).log()
+        """The log share of coefficients before each band's middle, which compares across sizes."""
         self._band = torch.empty_like(strength, dtype=torch.long)
         self._band[strength.argsort(descending=True)] = torch.repeat_interleave(self.sizes)
         self._strength = self._average(strength[None])[0]
@@ -80,7 +82,7 @@ class Bands:
 
 
 def _band_width(start: int, total: int) -> int:
-    return max(_NARROWEST, total // 2048, min(int(start * (_GROWTH - 1)), total // 8))
+    return max(_NARROWEST, total // 256, min(int(start * (_GROWTH - 1)), total // 8))
 
 
 def _smoothed(energy: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dawnsi.fourier import Shape
-from dawnsi.linalg import item_range, per_item
+from dawnsi.linalg import item_mean, item_range, per_item
 from dawnsi.methods import Method
 from dawnsi.noise import Bands, Noise
 from dawnsi.training import Scaling
@@ -22,6 +22,7 @@ _FINEST_MISMATCH = 0.01  # of the measurement's range: nor is one smaller than t
 _WORST_OVERSHOOT = 0.5  # of the range that training signals can give
 _FAINTEST = 1 / 50  # of the typical peak
 _WIDENING = 0.7  # above ½, since the allowance hides part of a mismatch
+_COMMON_RISE = 4  # how fast, with the stretch, the variance common to all pixels sets in
 _WORTH_TELLING = 1.05
 
 
@@ -45,19 +46,20 @@ class Checked(NamedTuple):
 
 def residual_excess(
     bands: Bands, measurement: Tensor, predicted: Tensor, sigma: Tensor, span: Tensor
-) -> Tensor:
-    """Two ratios of the power of b − A x̂ in its worst band to the noise's: (N, 2).
+) -> tuple[Tensor, Tensor]:
+    """The power of b − A x̂ over the noise's: in each band, and its gross part in the worst one.
 
     Each band is first let off what chance can explain, by the Wilson-Hilferty quantile of χ², so
-    these test size and whiteness at once. The first ratio is plain. The second counts only what is
-    gross: a sizeable share of the measurement's power in that band, and of its `span`.
+    these test size and whiteness at once. Gross is power that the measurement itself has in that
+    band, and that is a sizeable share of it and of the measurement's `span`.
     """
     spread = 2 / (9 * bands.sizes * measurement.shape[1])
     power = bands.power(measurement - predicted) / (1 - spread + _CHANCE * spread.sqrt()) ** 3
     varying = measurement - measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
-    gross = (power - _SMALL_SHARE * bands.power(varying)).amax(1)
+    measured = bands.power(varying)
+    gross = (power.minimum(measured) - _SMALL_SHARE * measured).amax(1)
     gross = gross / sigma.clamp(min=_FINEST_MISMATCH * span).square()
-    return torch.stack([power.amax(1) / sigma.square(), gross], dim=1).nan_to_num(1e30)
+    return (power / sigma[:, None].square()).nan_to_num(1e30), gross.nan_to_num(1e30)
 
 
 class Applicability:
@@ -88,8 +90,9 @@ class Applicability:
         mean, std = self.method.estimate(measurement, usable)
         predicted = self.method.operator(mean)
         span = self.scaling.measured_range(predicted, self.flat)
-        ratios = residual_excess(self.inner_bands, measurement, predicted, usable, span)
-        excess, gross = (ratios / self.tables.at(usable, self.tables.residual_allowance)).T
+        ratios, gross = residual_excess(self.inner_bands, measurement, predicted, usable, span)
+        excess = (ratios / self.tables.allowance(self.inner_bands.places, usable)).amax(1)
+        gross = gross / self.tables.at(usable, self.tables.gross_allowance)
 
         stretch = excess.clamp(min=1) ** _WIDENING
         assumed = usable * stretch
@@ -107,7 +110,9 @@ class Applicability:
             strict=True,
         )
         verdicts, factors = zip(*(self._judge(*item) for item in facts), strict=True)
-        widening = per_item(std.new_tensor(factors), std)
+        # A mismatch also errs where the model is sure, so all pixels share in the variance.
+        common = per_item((1 - stretch**-_COMMON_RISE) * item_mean(std.square()), std)
+        widening = (per_item(std.new_tensor(factors), std).square() + common / std.square()).sqrt()
         return Checked(mean, self.tables.std(std, assumed), assumed, widening, list(verdicts))
 
     def _judge(
@@ -148,8 +153,9 @@ class Applicability:
             return Verdict(
                 "refused",
                 "The reconstruction does not explain the measurement: at some scales the residual "
-                f"is {math.sqrt(gross):.1f} times what noise would leave. The operator may be wrong, the "
-                "noise larger than stated or not white, or the subject unlike those in training.",
+                f"is {math.sqrt(gross):.1f} times what noise would leave. The operator may be "
+                "wrong, the noise larger than stated or not white, or the subject unlike those in "
+                "training.",
             ), 1
         factor = max(math.sqrt(stretch), 1 + overshoot)
         if max(stretch, 1 + overshoot) < _WORTH_TELLING:

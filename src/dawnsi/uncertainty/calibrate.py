@@ -8,6 +8,7 @@ from torch import Tensor
 from dawnsi import fourier
 from dawnsi.fourier import spatial_shape
 from dawnsi.hardware import chunks
+from dawnsi.linalg import interpolate
 from dawnsi.methods import Method
 from dawnsi.noise import Bands
 from dawnsi.training import Progress, Simulator
@@ -15,6 +16,7 @@ from dawnsi.uncertainty.applicability import residual_excess
 from dawnsi.uncertainty.calibration import (
     FREQUENCIES,
     GROUPS,
+    PLACES,
     SCORES,
     Calibration,
     scale_weights,
@@ -23,6 +25,7 @@ from dawnsi.uncertainty.calibration import (
 _FRACTIONS = (0.01, 0.05, 0.2, 0.5, 1.0)  # of the noise range, at which tables are made
 _PIXELS = 2**20  # a noise level, at full effort
 _SAMPLED_SHARE = 0.35
+_ALLOWED = 0.995  # of valid measurements, the share whose residual in a band counts as usual
 _FULL_EFFORT_STEPS = 3000
 _STEPS_AT_FULL_EFFORT = 130
 
@@ -60,9 +63,9 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
             deviation = method.deviations(batch.measurement[some], sigma[some], white)[:, 0]
             span = held_out.scaling.measured_range(predicted, held_out.flat)
             excess = residual_excess(inner_bands, batch.measurement, predicted, sigma, span)
-            columns.append((batch.signal - mean, std, sigma, excess, deviation, std[some]))
+            columns.append((batch.signal - mean, std, sigma, *excess, deviation, std[some]))
             progress("Calibrating", (row + part.stop / items) / len(levels))
-        error, std, sigma, excess, deviation, sampled_std = map(
+        error, std, sigma, ratios, gross, deviation, sampled_std = map(
             torch.cat, zip(*columns, strict=True)
         )
 
@@ -71,8 +74,9 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
         tables.group_centres[row], tables.quantiles[row] = conformal_quantiles(error, std * gain)
         # Each spectrum is taken relative to its own items' std, so that fewer need be sampled.
         tables.scale_gain[row] = scale_gains(error / std.norm(), deviation / sampled_std.norm())
-        allowance = torch.stack([excess[:, 0].quantile(0.98), excess[:, 1].max()])
-        tables.residual_allowance[row] = allowance.clamp(min=1)
+        allowance = ratios.quantile(_ALLOWED, dim=0).clamp(min=1).log()
+        tables.band_allowance[row] = interpolate(PLACES.to(device), inner_bands.places, allowance)
+        tables.gross_allowance[row] = gross.max().clamp(min=1)
 
     tables.log_sigma.copy_(tables.log_sigma.cpu().cummax(0).values)
     batch = held_out.draw(min(items, 128), noise.at(0))

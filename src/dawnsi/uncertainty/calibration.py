@@ -17,6 +17,8 @@ SCORES = torch.linspace(0, NormalDist().inv_cdf((1 + HIGHEST_LEVEL) / 2), 34)
 """The levels in the tables, each as the multiple of the std that it takes for a Gaussian."""
 FREQUENCIES = torch.tensor([0, *(2 ** (step / 2) for step in range(-10, 0))])
 """The spatial scales at which the samples' spread is set, in cycles a pixel."""
+PLACES = torch.linspace(-6.5, 0, 32)
+"""The `Bands.places` at which the residual's allowance is kept."""
 
 
 def check_level(level: float) -> float:
@@ -46,8 +48,10 @@ class Calibration(nn.Module):
     """(levels, scores, groups): the conformal quantiles of |x − mean| / std."""
     scale_gain: Tensor
     """At each spatial scale, RMS error over the spread of the method's own samples."""
-    residual_allowance: Tensor
-    """(levels, 2): how far valid measurements took the two ratios of `residual_excess`."""
+    band_allowance: Tensor
+    """(levels, places): the log ratio of residual to noise power that valid data stays under."""
+    gross_allowance: Tensor
+    """The most that valid data left of a gross residual."""
     typical_range: Tensor
     """The median max − min of a clean measurement."""
     typical_peak: Tensor
@@ -61,7 +65,8 @@ class Calibration(nn.Module):
             "group_centres": (levels, GROUPS),
             "quantiles": (levels, len(SCORES), GROUPS),
             "scale_gain": (levels, len(FREQUENCIES)),
-            "residual_allowance": (levels, 2),
+            "band_allowance": (levels, len(PLACES)),
+            "gross_allowance": (levels,),
             "typical_range": (),
             "typical_peak": (),
         }.items():
@@ -72,6 +77,11 @@ class Calibration(nn.Module):
 
     def std(self, own_std: Tensor, sigma: Tensor) -> Tensor:
         return own_std * per_item(self.at(sigma, self.std_gain), own_std)
+
+    def allowance(self, places: Tensor, sigma: Tensor) -> Tensor:
+        """For bands at `places`, the ratio of residual to noise power to allow: (N, bands)."""
+        by_place = self.at(sigma, self.band_allowance).T
+        return interpolate(places, PLACES.to(places.device), by_place).T.exp()
 
     def half_width(self, std: Tensor, sigma: Tensor, level: float) -> Tensor:
         """Half the width of the interval that holds the truth with probability `level`."""
