@@ -37,7 +37,6 @@ _COARSE = 0.15  # cycles a pixel
 _FLOW_EVERY, _FLOW_SHARE = 2, 0.7  # the steps, and the part of their batch, that train the velocity
 _SPECTRUM_MEMORY = 0.01  # weight of one item in the running spectrum
 _FIT_PIXELS = 2**20
-_TIMES = tuple(step / 9 for step in range(10))  # eight inner points, so eight velocity calls
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,8 @@ class DawnSettings:
     patch: Shape
     encoder: UNetShape
     velocity: UNetShape
+    times: tuple[float, ...] = (0, 0.24, 0.46, 0.67, 0.86, 1)
+    """The sampler's grid. Each inner point costs one velocity call."""
 
 
 class _Encoding(NamedTuple):
@@ -123,7 +124,7 @@ class Dawn(Method):
 
         with mixed_precision(white.device):
             # At the start the velocity is E[z | b], which is zero since m is the mean.
-            residual = adams(velocity, source, _TIMES, first=torch.zeros_like(source))
+            residual = adams(velocity, source, self.settings.times, first=torch.zeros_like(source))
         return (residual * encoding.std).reshape(white.shape)
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:

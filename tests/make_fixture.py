@@ -1,0 +1,29 @@
+"""Train the tiny model that pins the current file format, and note what it answers."""
+
+import json
+from pathlib import Path
+from unittest import mock
+
+from signals import discs
+
+import dawnsi
+from dawnsi.io.model_file import FORMAT_VERSION
+from dawnsi.methods import dawn
+from dawnsi.nets import UNetShape
+
+if __name__ == "__main__":
+    path = Path(__file__).parent / "fixtures" / f"format-{FORMAT_VERSION}.safetensors"
+    with mock.patch.object(dawn, "UNetShape", lambda _, **blocks: UNetShape((4, 6), **blocks)):
+        model = dawnsi.train(discs(500, (12, 12)), "blur:sigma=1", steps=400, device="cpu")
+    model.save(path)
+    measurement = dawnsi.simulate(discs(1, (12, 14), seed=1)[0], model.operator).round()
+    posterior = model.solve(measurement)
+    answers = {
+        "measurement": measurement,
+        "mean": posterior.mean,
+        "std": posterior.std,
+        "upper": posterior.interval(0.9)[1],
+        "sample": posterior.sample(1, seed=0)[0],
+    }
+    lists = {name: values.astype(float).round(2).tolist() for name, values in answers.items()}
+    path.with_suffix(".json").write_text(json.dumps(lists) + "\n")
