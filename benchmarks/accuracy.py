@@ -15,9 +15,9 @@ from dawnsi.evaluation import psnr
 def train(options, name):
     """Runs in a process of its own, so that the peak memory is training's."""
     task, (training, _) = TASKS[name], images(options, name)
-    run = dawnsi.train
+
     start = time.perf_counter()
-    model = run(training, task.operator, minutes=options.minutes or task.minutes)
+    model = dawnsi.train(training, task.operator, minutes=options.minutes or task.minutes)
     seconds = time.perf_counter() - start
     model.save(model_path(options, name), overwrite=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

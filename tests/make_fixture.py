@@ -2,19 +2,16 @@
 
 import json
 from pathlib import Path
-from unittest import mock
 
 from signals import discs
 
 import dawnsi
 from dawnsi.io.model_file import FORMAT_VERSION
-from dawnsi.methods import dawn
-from dawnsi.nets import UNetShape
 
 if __name__ == "__main__":
     path = Path(__file__).parent / "fixtures" / f"format-{FORMAT_VERSION}.safetensors"
-    with mock.patch.object(dawn, "UNetShape", lambda _, **blocks: UNetShape((4, 6), **blocks)):
-        model = dawnsi.train(discs(500, (12, 12)), "blur:sigma=1", steps=400, device="cpu")
+    tiny = {"encoder.widths": (4, 6), "velocity.widths": (4, 6)}
+    model = dawnsi.train(discs(500, (12, 12)), "blur:sigma=1", steps=400, settings=tiny)
     model.save(path)
     measurement = dawnsi.simulate(discs(1, (12, 14), seed=1)[0], model.operator).round()
     posterior = model.solve(measurement)

@@ -128,6 +128,13 @@ def test_a_tensor_gives_a_tensor(model, measurement):
     np.testing.assert_array_equal(posterior.mean, model.solve(measurement[0]).mean)
 
 
+def test_editing_the_mean_leaves_the_intervals_alone(model, measurement):
+    posterior = model.solve(measurement[0])
+    before = posterior.interval()
+    posterior.mean /= 255
+    np.testing.assert_array_equal(posterior.interval(), before)
+
+
 def test_samples_depend_on_the_seed_and_not_on_the_batch(model, measurement):
     one, many = model.solve(measurement[0]), model.solve(measurement[:9])
     tolerance = 0.02 * rms(one.std)
@@ -148,6 +155,7 @@ def test_the_noise_is_reported_in_the_users_units(model, truth, measurement, noi
         (np.zeros((24, 24), complex), "complex"),
         (np.zeros((0, 24, 24)), "empty"),
         (np.zeros((24, 24, 3)), "1 channel"),
+        ("b.npy", "a path"),
         (np.zeros(24), "--axes"),
         (np.broadcast_to(np.uint8(0), (8000, 8000)), "past the limit"),
     ],

@@ -89,6 +89,44 @@ def test_a_region_gets_error_bars(run, truth, measurement):
     assert area["lower"] <= (inside > 128).sum() <= area["upper"]
 
 
+@pytest.mark.parametrize("paint", [0, 255])
+def test_a_region_can_be_paint_on_a_clear_layer(run, paint):
+    layer = np.full((24, 24, 4), (paint, paint, paint, 0), np.uint8)
+    layer[4:14, 6:18, 3] = 255
+    Image.fromarray(layer).save("layer.png")
+    assert "120 pixels" in run("solve b.npy --model model --region layer.png -o out")
+
+
+def test_no_kind_of_input_is_overwritten(run):
+    np.save("psf.npy", np.ones((3, 3)))
+    np.save("mean.npy", np.eye(24))
+    for line in (
+        "simulate b.npy --operator blur:psf=psf.npy -o psf.npy",
+        "solve b.npy --model model --region mean.npy -o .",
+    ):
+        assert "replace the input" in run(f"{line} --overwrite", status=2)
+
+
+def test_a_method_with_no_uncertainty_writes_only_its_mean(run):
+    np.save("examples.npy", discs(20))
+    run("train examples.npy --operator identity --method unrolled --set scales=1 --steps 2 -o m")
+    run("solve b.npy --model m -o out")
+    assert sorted(path.name for path in Path("out").iterdir()) == sorted(summary()["files"])
+    assert summary()["files"] == ["mean.npy", "summary.json", "overview.png"]
+    assert "PSNR" in run("evaluate examples.npy --model m -o report")
+    assert "covers" not in Path("report/report.html").read_text("utf-8")
+
+
+def test_the_papers_flows_solve_and_generate(run):
+    np.save("examples.npy", discs(20))
+    small = "examples.npy --steps 1 --set widths=4x4 --set blocks=1"
+    run(f"train {small} --operator blur:sigma=2 --recipe paper -o paper")
+    assert "not calibrated" in run("solve b.npy --model paper --set steps=1 -o out")
+    run(f"train {small} --method si -o prior")
+    run("generate prior --samples 5 --set sampler=sde --set steps=2 -o new.npy")
+    assert np.load("new.npy").shape == (5, 24, 24)
+
+
 def test_a_refusal_can_be_overridden(run, measurement):
     np.save("wrong.npy", 255 * measurement[0])
     assert "--force" in run("solve wrong.npy --model model -o out", status=2)
@@ -99,14 +137,14 @@ def test_a_refusal_can_be_overridden(run, measurement):
 
 def test_results_are_replaced_only_on_request_and_never_mixed(run):
     run("solve b.npy --model model --samples 2 -o out")
-    Path("out/notes.txt").write_text("mine")
+    Path("out/samples.npz").write_text("mine")
     assert "--overwrite" in run("solve b.npy --model model -o out", status=2)
     assert "replace the input" in run(
         "solve out/mean.npy --model model -o out --overwrite", status=2
     )
     run("solve b.npy --model model --format tif -o out --overwrite")
     assert sorted(path.name for path in Path("out").iterdir()) == [
-        *("lower.tif", "mean.tif", "notes.txt", "overview.png"),
+        *("lower.tif", "mean.tif", "overview.png", "samples.npz"),
         *("std.tif", "summary.json", "upper.tif"),
     ]
 
@@ -131,6 +169,10 @@ def test_results_are_replaced_only_on_request_and_never_mixed(run):
         ("train b.npy --operator blur:sigma=2 --minutes 0 -o out", "above 0"),
         ("train b.npy --operator blur:sigma=2 --method magic -o out", "Choose from: dawn"),
         ("train b.npy --operator blur:sigma=2 --device tpu -o out", "no device"),
+        ("train b.npy -o out", "--operator"),
+        ("solve b.npy --model model --set steps=3 -o out", "cannot change after training"),
+        ("generate model -o out.npy", "--method si"),
+        ("reproduce table9 -o out", "Choose from: table1"),
         ("evaluate b.npy --model model --limit 0 -o out", "at least 1"),
     ],
 )

@@ -8,7 +8,7 @@ from PIL import Image
 from signals import discs
 
 from dawnsi import InputError
-from dawnsi.api.inputs import as_batches
+from dawnsi.api.inputs import as_batches, as_operator
 from dawnsi.io import new_folder, read_one, read_signals, write_array
 
 GREY = discs(1, (12, 20))[0]
@@ -91,6 +91,38 @@ def test_a_folder_is_read_in_natural_order_without_its_litter(tmp_path):
         (tmp_path / name).write_text("litter")
     assert [len(signal.array) for signal in read_signals(tmp_path)] == [7, 8, 9]
     assert len(read_signals(f"{tmp_path}/b*.png")) == 1
+
+
+def test_earlier_results_in_a_folder_are_not_input(tmp_path):
+    (tmp_path / "out").mkdir()
+    for name in ("a.png", "out/overview.png", "out/mean.tif"):
+        Image.fromarray(GREY).save(tmp_path / name)
+    (tmp_path / "out/summary.json").write_text("{}")
+    assert len(read_signals(tmp_path)) == 1
+
+
+def test_pages_of_another_size_are_not_dropped_but_a_thumbnail_is(tmp_path):
+    for name, kind in {"pages.tif": 0, "thumbnail.tif": 1}.items():
+        with tifffile.TiffWriter(tmp_path / name) as file:
+            file.write(GREY, metadata=None)
+            file.write(GREY[:7, :9], subfiletype=kind, metadata=None)
+    np.testing.assert_array_equal(read_one(tmp_path / "thumbnail.tif").array, GREY)
+    with pytest.raises(InputError, match="12×20 and 7×9"):
+        read_one(tmp_path / "pages.tif")
+
+
+def test_a_psf_on_a_background_is_read_right_or_refused(tmp_path):
+    psf = (255 * np.exp(-np.square(np.indices((15, 15)) - 7).sum(0) / 6)).astype(np.uint8)
+    Image.fromarray(np.dstack([np.full_like(psf, 255), psf])).save(tmp_path / "clear.png")
+    Image.fromarray(psf.astype(np.uint16) + 100).save(tmp_path / "bead.tif")
+    Image.fromarray(~psf).save(tmp_path / "inverted.png")
+    for spec in ("clear.png", "bead.tif,background=100"):
+        np.testing.assert_allclose(as_operator(f"blur:psf={tmp_path}/{spec}").psf, psf / psf.sum())
+    for name, cause in {"bead.tif": "background=100", "inverted.png": "invert"}.items():
+        with pytest.raises(InputError, match=cause):
+            as_operator(f"blur:psf={tmp_path}/{name}")
+    kept = as_operator(f"blur:psf={tmp_path}/bead.tif,background=0")
+    np.testing.assert_array_equal(type(kept)(**kept.settings()).psf, kept.psf)
 
 
 def test_npz_keys(tmp_path):

@@ -55,3 +55,10 @@ def test_the_level_is_estimated_from_the_measurement(operator, sigma):
     ratios = bands.noise_level(clean + sigma * torch.randn_like(clean)) / sigma
     assert ratios.mean() == pytest.approx(1, abs=0.05)
     assert ratios.std() < 0.05
+
+
+def test_the_estimate_does_not_collapse_where_the_signal_reaches_every_band():
+    smooth = Blur(sigma=0.6)(torch.tensor(discs(40, (48, 48))[:, None], dtype=torch.float32))
+    clean = (radon := Radon(16, size=48))(smooth)
+    ratios = Bands(radon, (48, 48), clean.device).noise_level(clean + 20 * torch.randn_like(clean))
+    assert ratios.min() / 20 > 0.6

@@ -8,7 +8,7 @@ from skimage.transform import radon
 
 from dawnsi import InputError
 from dawnsi.api.inputs import as_operator
-from dawnsi.operators import OPERATORS, Blur, Radon, dot_test, projector
+from dawnsi.operators import OPERATORS, Blur, Identity, Radon, dot_test, projector
 
 PSF = np.random.default_rng(0).random((4, 7)) * 9
 CASES = [
@@ -18,6 +18,7 @@ CASES = [
     (Blur(sigma=2), (45,)),
     (Blur(psf=PSF), (37, 53)),
     (Blur(psf=PSF, boundary="periodic"), (5, 6)),
+    (Identity(), (5, 6)),
     (Radon(angles=11), (45, 45)),
     (Radon(angles=[3.0, 50, 91, 200], detectors=20, center=7.3), (24, 40)),
 ]

@@ -135,6 +135,19 @@ def test_understated_noise_is_refused(model, measurement):
         model.solve(measurement[0], "1%")
 
 
+def test_overstated_noise_widens_the_error_bars(model, truth):
+    posterior = model.solve(dawnsi.simulate(truth[:50], model.operator, "2%"), "6%")
+    assert all("less than stated" in verdict.reason for verdict in posterior.verdicts)
+    assert covered(truth[:50], posterior.interval(0.9)) > 0.88
+
+
+def test_a_result_that_rings_is_refused(model, truth):
+    grain = dawnsi.simulate(np.random.default_rng(0).normal(0, 12, (20, 24, 24)), Blur(1), 0)
+    measurement = dawnsi.simulate(truth[:20], model.operator, "0.2%") + grain
+    with pytest.raises(dawnsi.NotApplicableError, match="rings"):
+        model.solve(measurement)
+
+
 def test_one_odd_item_is_flagged_and_the_rest_kept(model, measurement):
     batch = measurement[:5].copy()
     batch[2] *= 255
@@ -162,5 +175,6 @@ def test_a_small_mismatch_widens_the_error_bars(model, truth):
     )
     widened = np.array([verdict.status == "widened" for verdict in off.verdicts])
     assert widened.mean() > 0.5
+    assert all((v.widening > 1.02) for v in off.verdicts if v.status == "widened")
     assert rms(off.std[widened]) > 1.1 * rms(matched.std[widened])
     assert covered(truth[widened], [bound[widened] for bound in off.interval(0.9)]) > 0.85

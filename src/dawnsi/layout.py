@@ -1,6 +1,7 @@
 """Between the user's arrays (spatial axes, colour last) and batches (N, C, *spatial)."""
 
 import math
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,6 +113,10 @@ def as_array(data: Any, name: str) -> np.ndarray:
     if hasattr(data, "detach"):
         data = data.detach().cpu()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
+    if isinstance(data, str | os.PathLike):
+        raise InputError(
+            f"{name} is a path, not an array. Read it first, as with dawnsi.io.read_signals."
+        )
     if np.ma.is_masked(data):
         raise InputError(f"{name} has masked values. Fill them or crop them out.")
     try:

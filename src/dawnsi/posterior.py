@@ -18,7 +18,7 @@ class Solution(Protocol):
     """A batch's posterior as (N, C, *spatial) arrays in the user's units."""
 
     mean: np.ndarray
-    std: np.ndarray
+    std: np.ndarray | None
     noise: np.ndarray
     verdicts: list[Verdict]
 
@@ -63,7 +63,7 @@ class Posterior:
 
     Attributes:
         mean: The reconstruction.
-        std: The RMS error to expect at each pixel.
+        std: The RMS error to expect at each pixel, or None from a method with no uncertainty.
         noise: The noise's standard deviation, as stated or estimated; for many, one each.
         verdicts: Whether the model applies, for each measurement. The results of one that was
             refused are NaN, unless the solve was forced.
@@ -71,7 +71,8 @@ class Posterior:
 
     def __init__(self, solution: Solution, layout: Layout, template: Any) -> None:
         self._solution, self.layout, self._template = solution, layout, template
-        self.mean, self.std = self._present(solution.mean), self._present(solution.std)
+        self.mean = self._present(solution.mean.copy())  # the user may edit it
+        self.std: Any = None if solution.std is None else self._present(solution.std)
         self.noise = solution.noise if layout.many else float(solution.noise[0])
         self.verdicts = solution.verdicts
 
@@ -82,7 +83,7 @@ class Posterior:
 
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
         """The lower and upper bounds that hold a share `level` of the true pixels."""
-        mean, half = self._solution.mean, self._solution.half_width(level)
+        mean, half = self._solution.mean, self._uncertain.half_width(level)
         return self._present(mean - half), self._present(mean + half)
 
     def sample(self, number: int = 32, seed: int | None = None) -> Any:
@@ -92,7 +93,7 @@ class Posterior:
             raise InputError(
                 f"Ask for 1 to {MAX_VALUES // mean.size:,} samples of this input, not {number:,}."
             )
-        samples = self._solution.samples(range(len(mean)), range(number), _settled(seed))
+        samples = self._uncertain.samples(range(len(mean)), range(number), _settled(seed))
         return like(self.layout.from_samples(samples), self._template)
 
     def statistic(
@@ -112,7 +113,7 @@ class Posterior:
             values: list[Any] = []
             for start in range(0, samples, step):
                 draws = range(start, min(start + step, samples))
-                drawn = self._solution.samples(range(item, item + 1), draws, seed)
+                drawn = self._uncertain.samples(range(item, item + 1), draws, seed)
                 values += map(function, like(single.from_samples(drawn), self._template))
             return np.array([as_array(value, "The function's value") for value in values], float)
 
@@ -121,6 +122,12 @@ class Posterior:
         values = np.full((len(mean), *found.shape[1:]), np.nan)
         values[solved] = found
         return Estimate(values, 1) if self.layout.many else Estimate(values[0], 0)
+
+    @property
+    def _uncertain(self) -> Solution:
+        if self.std is None:
+            raise InputError("This method gives only a mean. For error bars, use the method dawn.")
+        return self._solution
 
     def _present(self, batch: np.ndarray) -> Any:
         return like(self.layout.from_batch(batch), self._template)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
 from dawnsi.api.inputs import as_batches
 from dawnsi.api.simulating import measure
@@ -101,13 +100,15 @@ class _Trial:
         diagnostics, parts, verdicts = Diagnostics(self.seed), [], []
         for group in self._groups(indices):
             truth, measurement, posterior = self._solve(group, noise)
-            parts.append(self.reference.scores(truth, posterior.mean, measurement, self._forward))
+            operator = self.model.operator
+            parts.append(self.reference.scores(truth, posterior.mean, measurement, operator))
             verdicts += posterior.verdicts
-            diagnostics.add_std(truth, posterior.mean, posterior.std)
-            for level in LEVELS:
-                diagnostics.add_interval(level, truth, *posterior.interval(level))
-            if samples:
-                diagnostics.add_samples(truth, posterior.sample(samples, self.seed + group[0]))
+            if posterior.std is not None:
+                diagnostics.add_std(truth, posterior.mean, posterior.std)
+                for level in LEVELS:
+                    diagnostics.add_interval(level, truth, *posterior.interval(level))
+                if samples:
+                    diagnostics.add_samples(truth, posterior.sample(samples, self.seed + group[0]))
             report(len(verdicts) / len(indices))
 
         scores = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
@@ -127,8 +128,10 @@ class _Trial:
 
     def case(self, index: int, noise: Noise, title: str) -> Case:
         truth, measurement, posterior = self._solve([index], noise)
-        samples = posterior.sample(2, self.seed)[0]
-        return Case(title, truth[0], measurement[0], posterior.mean[0], posterior.std[0], samples)
+        case = Case(title, truth[0], measurement[0], posterior.mean[0])
+        if posterior.std is None:
+            return case
+        return case._replace(std=posterior.std[0], samples=posterior.sample(2, self.seed)[0])
 
     def _groups(self, indices: range) -> Iterator[list[int]]:
         for shape, alike in itertools.groupby(indices, lambda index: self.truths[index].shape):
@@ -141,6 +144,3 @@ class _Trial:
         measurement = measure(truth, self.model.operator, noise, self.seed, group)
         axes = "SC" + "ZYX"[-self.model.ndim :]
         return truth, measurement, self.model.solve(measurement, axes=axes, force=True)
-
-    def _forward(self, signals: np.ndarray) -> np.ndarray:
-        return self.model.operator(torch.tensor(signals, dtype=torch.float32)).double().numpy()

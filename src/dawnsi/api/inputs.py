@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,7 @@ def as_operator(operator: Operator | str) -> Operator:
             "blur:sigma=3, blur:psf=kernel.png or radon:angles=60."
         )
     known, settings = list(inspect.signature(kind).parameters), {}
-    for item in re.split(r",\s*(?=\w+\s*=)", rest) if rest.strip() else []:
-        key, _, text = (part.strip() for part in item.partition("="))
+    for item, key, text in _items(rest):
         if key not in known or key in settings or not text:
             raise InputError(
                 f"Cannot read '{item}' in the operator. Write name=value, once each, with names "
@@ -35,6 +34,26 @@ def as_operator(operator: Operator | str) -> Operator:
             )
         settings[key] = _read_kernel(text) if key in _FILE_SETTINGS else _value(text)
     return kind(**settings)
+
+
+def files_in(spec: str | None) -> list[str]:
+    """The files that an operator's spec reads."""
+    items = _items((spec or "").partition(":")[2])
+    return [text for _, key, text in items if key in _FILE_SETTINGS]
+
+
+def _items(arguments: str) -> Iterator[tuple[str, str, str]]:
+    for item in re.split(r",\s*(?=\w+\s*=)", arguments) if arguments.strip() else []:
+        key, _, text = item.partition("=")
+        yield item, key.strip(), text.strip()
+
+
+def as_settings(items: Sequence[str]) -> dict[str, Any]:
+    """From words such as "alpha=0" and "widths=16x32"."""
+    if bare := [item for item in items if "=" not in item]:
+        raise InputError(f"Cannot read the setting '{bare[0]}'. Write name=value.")
+    pairs = (item.partition("=") for item in items)
+    return {name.strip(): _value(text.strip()) for name, _, text in pairs}
 
 
 def _value(text: str) -> Any:
@@ -47,7 +66,7 @@ def _value(text: str) -> Any:
 
 
 def _read_kernel(path: str) -> np.ndarray:
-    signal = read_one(path)
+    signal = read_one(path, backdrop=0)
     if signal.axes and "C" in signal.axes:
         raise InputError(f"The PSF {path} is in colour. Save it in grey: it serves every channel.")
     return signal.array

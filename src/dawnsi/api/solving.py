@@ -36,6 +36,8 @@ def solve(
 
     An `operator` or a `method` given beside the model must be the model's own.
     """
+    if isinstance(operator, Model):
+        raise InputError("The second argument is the operator. Pass the model as model=.")
     solver = model_for(model, operator, method)
     return solver.solve(measurement, noise, axes=axes, force=force, progress=progress)
 
@@ -55,7 +57,7 @@ def model_for(
             "dawnsi train DATA --operator SPEC -o model.safetensors"
         )
     model = model if isinstance(model, Model) else load(model, device)
-    if method not in (None, model.method.name):
+    if method not in (None, model.method.name, model.method.name.removesuffix("-paper")):
         raise InputError(f"The model's method is {model.method.name}, not {method}.")
     if operator is not None:
         given = as_operator(operator).sized(model.card.patch)

@@ -1,6 +1,7 @@
 """`dawnsi.train`."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 import dawnsi
 from dawnsi.api.inputs import as_batches, as_operator
+from dawnsi.errors import InputError
 from dawnsi.hardware import check_seed, pick_device
 from dawnsi.methods import method_named
 from dawnsi.model import Card, Model
@@ -22,12 +24,14 @@ _DEFAULT_MINUTES = 5
 
 def train(
     signals: Any,
-    operator: Operator | str,
+    operator: Operator | str | None = None,
     noise: NoiseLike = "0-20%",
     *,
     minutes: float | None = None,
     steps: int | None = None,
     method: str = "dawn",
+    recipe: str = "default",
+    settings: Mapping[str, Any] | None = None,
     axes: str | None = None,
     seed: int = 0,
     device: str | None = None,
@@ -37,15 +41,21 @@ def train(
 
     Args:
         signals: An array with examples along its first axis, or a list of arrays of any sizes.
-        operator: An operator, or its spec.
+        operator: An operator, or its spec. The method si needs none.
         noise: The range to be ready for: shares of the clean measurement's range ("0-20%"), or
             standard deviations in its units ("0.01-0.05").
         minutes: The whole call's time, calibration included. With no budget given, 5.
         steps: A budget in steps instead. With the same seed, such a run repeats exactly on a CPU.
+        method: dawn; or one from the paper: dawn-paper, daw, si, diffusion or unrolled.
+        recipe: With "paper", the method is built and optimised as published.
+        settings: Changes to the method's settings, such as {"alpha": 0}.
         axes: The meaning of the axes, such as "SYX", where the shape leaves it open.
     """
     budget = Budget(_DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
-    kind, operator, noise = method_named(method), as_operator(operator), Noise.parse(noise)
+    kind, noise = method_named(method, recipe), Noise.parse(noise)
+    if operator is None and kind.needs_operator:
+        raise InputError("Name the instrument with --operator, as in blur:sigma=3.")
+    operator = as_operator("identity" if operator is None else operator)
     seed, target = check_seed(seed), pick_device(device)
     examples = Examples([x for batch in as_batches(signals, axes, operator.ndim) for x in batch])
     patch = examples.patch_shape(operator)
@@ -57,8 +67,10 @@ def train(
 
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
-        learner = kind.untrained(training, budget)
-        record = fit(learner, training, held_out, budget, calibration_steps, progress)
+        learner = kind.untrained(training, budget, recipe == "paper", settings or {})
+        reserve = calibration_steps if kind.calibrated else lambda steps: 0
+        schedule = learner.settings.schedule
+        record = fit(learner, schedule, training, held_out, budget, reserve, progress)
     calibration = calibrate(learner, held_out, record.steps, progress)
     card = Card(
         made_by=f"dawnsi {dawnsi.__version__}",

@@ -1,22 +1,27 @@
 """Between the files that a command names and the arrays that the library takes."""
 
+import json
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dawnsi.api.inputs import layout_of
+from dawnsi.api.inputs import as_settings, layout_of
+from dawnsi.api.solving import model_for
 from dawnsi.cli.console import note
 from dawnsi.errors import InputError, format_shape
 from dawnsi.evaluation.figures import Panel, gallery, span_of
-from dawnsi.io import FORMATS, Signal, read_one
+from dawnsi.io import FORMATS, Signal, check_file, format_of, read_one
 from dawnsi.layout import Layout
+from dawnsi.model import Model
 from dawnsi.posterior import Estimate, Posterior
 
 ARRAYS = ("mean", "std", "lower", "upper", "samples")
-RESULTS = (
+_RESULTS = (
     *(name + suffix for name in ARRAYS for suffix in dict.fromkeys(FORMATS.values())),
     "summary.json",
     "overview.png",
@@ -45,17 +50,49 @@ def stacked(
     return layout.from_batch(np.concatenate(batches)), layout, names
 
 
-def protect(signals: list[Signal], outputs: list[Path]) -> None:
+def load_model(
+    path: Path | None,
+    device: str,
+    changes: list[str] | None,
+    operator: str | None = None,
+    method: str | None = None,
+) -> Model:
+    return model_for(path, operator, method, device).adjusted(**as_settings(changes or []))
+
+
+def check_array_file(path: Path, overwrite: bool) -> None:
+    if not format_of(path):
+        raise InputError(f"The result is floats, which {path} cannot hold. Use .npy or .tif.")
+    check_file(path, overwrite)
+
+
+def earlier_results(folder: Path) -> list[str]:
+    """The files that the last solve in `folder` says it wrote."""
+    try:
+        return [
+            name
+            for name in json.loads((folder / "summary.json").read_bytes())["files"]
+            if name in _RESULTS
+        ]
+    except (OSError, KeyError, TypeError, ValueError):
+        return []
+
+
+def protect(inputs: Iterable[Signal | Path | str | None], outputs: list[Path]) -> None:
     """Not even --overwrite replaces an input."""
     existing = [path for path in outputs if path.exists()]
-    for signal in signals:
-        if signal.path and any(signal.path.samefile(path) for path in existing):
-            raise InputError(f"The output would replace the input {signal.name}. Choose another.")
+    for item in filter(None, (x.path if isinstance(x, Signal) else x for x in inputs)):
+        file = Path(re.sub(r"(?i)(?<=\.npz):.*", "", str(item))).expanduser()
+        if file.exists() and any(map(file.samefile, existing)):
+            raise InputError(f"The output would replace the input {file}. Choose another.")
 
 
 def read_region(path: str, shape: tuple[int, ...]) -> np.ndarray:
-    """A mask of two values, of which the larger marks the region."""
-    mask = read_one(path).array
+    """A mask of two values, of which the larger marks the region; or paint on a clear layer."""
+    mask, over_black = (read_one(path, backdrop).array for backdrop in (1, 0))
+    if not np.array_equal(mask, over_black):
+        clearness = np.atleast_3d(mask)[..., 0] - np.atleast_3d(over_black)[..., 0].astype(float)
+        mask = clearness < clearness.max() / 2
     if mask.shape != shape:
         raise InputError(
             f"The region {path} is {format_shape(mask.shape)}, but it must be one grey mask of "
@@ -66,8 +103,8 @@ def read_region(path: str, shape: tuple[int, ...]) -> np.ndarray:
             f"The region {path} has {len(values)} different values. Save it with two: 0 outside "
             "the region, and another inside."
         )
-    if not mask.any():
-        raise InputError(f"The region {path} is empty. Mark it with values above 0.")
+    if len(values) == 1:
+        raise InputError(f"The region {path} has one value throughout, so it marks nothing.")
     return mask == values[-1]
 
 
@@ -113,19 +150,24 @@ def draw_overview(
     """The first few results. One that was refused and forced says so."""
     layout, rows = posterior.layout, []
     measured = layout.to_batch(measurement)
-    mean, std, lower, upper = (layout.to_batch(arrays[name]) for name in ARRAYS[:4])
+    mean, *bars = (layout.to_batch(arrays[name]) for name in ARRAYS[:4] if name in arrays)
     solved = (item for item in range(len(mean)) if np.isfinite(mean[item].flat[0]))
     for _, item in zip(range(_OVERVIEW_ROWS), solved, strict=False):
-        span, refused = span_of(mean[item]), posterior.verdicts[item].status == "refused"
+        span, verdict = span_of(mean[item]), posterior.verdicts[item]
+        refused, widened = verdict.status == "refused", verdict.status == "widened"
         rows.append(
             [
                 Panel(f"Measurement {item}" if layout.many else "Measurement", measured[item]),
                 Panel("Mean: NOT TO BE TRUSTED" if refused else "Mean", mean[item], span),
-                Panel("Std", std[item], heat=True),
-                Panel(f"Lower ({100 * level:g}% interval)", lower[item], span),
-                Panel("Upper", upper[item], span),
             ]
         )
+        if bars:
+            std, lower, upper = (x[item] for x in bars)
+            rows[-1] += [
+                Panel("Std" + f", widened ×{verdict.widening:.2g}" * widened, std, heat=True),
+                Panel(f"Lower ({100 * level:g}% interval)", lower, span),
+                Panel("Upper", upper, span),
+            ]
     gallery(rows).savefig(path, dpi=100)
 
 
@@ -146,7 +188,11 @@ def tell(summary: dict[str, Any], forced: bool) -> None:
                 f"Warning: {len(found)} of {len(items)} {outcome}. "
                 f"No. {found[0]} ({first['file']}): {first['reason']}"
             )
-    if (region := summary.get("region")) and len(items) == 1:
+    if summary["model"]["error bars"] == "not calibrated":
+        note("Warning: this method's error bars are not calibrated. Those of the method dawn are.")
+    if region := summary.get("region"):
+        note(f"Region: {region['pixels']:,} pixels")
+    if region and len(items) == 1:
         for name in ("mean", "area_above_threshold"):
             if name in region:
                 facts = (

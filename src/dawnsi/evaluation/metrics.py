@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 
 def _mean_square(x: np.ndarray) -> np.ndarray:
@@ -49,9 +51,13 @@ class Reference:
         truth: np.ndarray,
         estimate: np.ndarray,
         measurement: np.ndarray,
-        forward: Callable[[np.ndarray], np.ndarray],
+        operator: Callable[[Tensor], Tensor],
     ) -> dict[str, np.ndarray]:
         """Every metric. PSNR and SSIM see the estimate clipped to the span, less its foot."""
+
+        def forward(signals: np.ndarray) -> np.ndarray:
+            return operator(torch.tensor(signals, dtype=torch.float32)).double().numpy()
+
         truth, estimate, span = truth.astype(float), estimate.astype(float), self.high - self.low
         clipped = estimate.clip(self.low, self.high) - self.low
         peak = np.ptp(truth.reshape(len(truth), -1), axis=1)

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -27,17 +28,17 @@ class Case(NamedTuple):
     truth: np.ndarray
     measurement: np.ndarray
     mean: np.ndarray
-    std: np.ndarray
-    samples: np.ndarray
+    std: np.ndarray | None = None
+    samples: Iterable[np.ndarray] = ()
 
     def panels(self) -> list[Panel]:
-        span, heat = span_of(self.truth), (0.0, float(self.std.max()))
+        span = span_of(self.truth)
         alike = self.measurement.shape == self.truth.shape
         return [
             Panel(self.title, self.truth, span),
             Panel("Measurement", self.measurement, span if alike else None),
             Panel("Mean", self.mean, span),
-            Panel("Std", self.std, heat, heat=True),
+            *([] if self.std is None else [Panel("Std", self.std, heat=True)]),
             *(Panel("Sample", sample, span) for sample in self.samples),
         ]
 
@@ -60,8 +61,8 @@ class Evaluation:
         template = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
         return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
             metrics=self.metrics,
-            reliability=_data_url(_reliability(self.metrics)),
-            sweep=_data_url(_sweep(self.metrics["by_noise"])),
+            reliability="crps" in self.metrics and _data_url(_reliability(self.metrics)),
+            sweep="crps" in self.metrics and _data_url(_sweep(self.metrics["by_noise"])),
             cases=_data_url(gallery([case.panels() for case in self.cases], size=2.1)),
         )
 

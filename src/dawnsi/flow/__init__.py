@@ -1,6 +1,14 @@
-"""The path from source to data, and its integrator. Neither knows of the network."""
+"""The path from source to data, and its integrators. None of them knows of the network."""
 
-from dawnsi.flow.integrators import adams
-from dawnsi.flow.path import interpolant
+from dawnsi.flow.integrators import adams, runge_kutta, stochastic_heun
+from dawnsi.flow.path import antithetic, endpoint, interpolant, straight
 
-__all__ = ["adams", "interpolant"]
+__all__ = [
+    "adams",
+    "antithetic",
+    "endpoint",
+    "interpolant",
+    "runge_kutta",
+    "stochastic_heun",
+    "straight",
+]

@@ -9,6 +9,39 @@ from torch import Tensor
 Velocity = Callable[[Tensor, float], Tensor]
 
 
+def runge_kutta(velocity: Velocity, x: Tensor, steps: int) -> Tensor:
+    """Eq. 4 from t = 0 to 1 by the classical fourth-order rule, with four calls a step."""
+    h = 1 / steps
+    for step in range(steps):
+        first = velocity(x, step * h)
+        second = velocity(x + h / 2 * first, (step + 0.5) * h)
+        third = velocity(x + h / 2 * second, (step + 0.5) * h)
+        fourth = velocity(x + h * third, (step + 1) * h)
+        x = x + h / 6 * (first + 2 * (second + third) + fourth)
+    return x
+
+
+def stochastic_heun(
+    velocity: Velocity, x: Tensor, steps: int, noise: Callable[[], Tensor]
+) -> Tensor:
+    """The SDE with the same distribution at every t as the ODE of a straight path from N(0, I).
+
+    There the score is (t v − x) / (1 − t), so adding (1 − t) of Langevin dynamics gives
+
+        dx = (v + t v − x) dt + √(2 (1 − t)) dW.
+    """
+
+    def drift(x: Tensor, time: float) -> Tensor:
+        return (1 + time) * velocity(x, time) - x
+
+    h = 1 / steps
+    for step in range(steps):
+        first = drift(x, step * h)
+        kicked = x + (2 * h * (1 - (step + 0.5) * h)) ** 0.5 * noise()
+        x = kicked + h / 2 * (first + drift(kicked + h * first, (step + 1) * h))
+    return x
+
+
 def adams(
     velocity: Velocity, x: Tensor, times: tuple[float, ...], first: Tensor, order: int = 2
 ) -> Tensor:

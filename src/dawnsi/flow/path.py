@@ -1,10 +1,26 @@
-"""The interpolant."""
+"""Interpolants from a source x₀ to a target x₁."""
 
 import math
 
+import torch
 from torch import Tensor
 
 from dawnsi.linalg import per_item
+
+
+def straight(source: Tensor, target: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+    """The point x_t = (1 − t) x₀ + t x₁ of Eq. 1, and its velocity x₁ − x₀ of Eq. 2."""
+    return source.lerp(target, per_item(time, source)), target - source
+
+
+def endpoint(point: Tensor, velocity: Tensor, time: Tensor) -> Tensor:
+    """Eq. 5: x₁ = x_t + (1 − t) v."""
+    return point + per_item(1 - time, point) * velocity
+
+
+def antithetic(source: Tensor, *others: Tensor) -> list[Tensor]:
+    """Eq. 19: the batch twice, the second time from −x₀."""
+    return [torch.cat([source, -source]), *(torch.cat([x, x]) for x in others)]
 
 
 def interpolant(source: Tensor, target: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:

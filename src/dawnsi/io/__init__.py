@@ -1,11 +1,13 @@
 """Signal files, model files, and writes that lose nothing."""
 
+from dawnsi.io.datasets import DATASETS, read_dataset
 from dawnsi.io.model_file import read_model, write_model
 from dawnsi.io.output import check_file, check_folder, new_file, new_folder
 from dawnsi.io.reading import Signal, read_one, read_signals
 from dawnsi.io.writing import FORMATS, format_of, write_array, write_json
 
 __all__ = [
+    "DATASETS",
     "FORMATS",
     "Signal",
     "check_file",
@@ -13,6 +15,7 @@ __all__ = [
     "format_of",
     "new_file",
     "new_folder",
+    "read_dataset",
     "read_model",
     "read_one",
     "read_signals",

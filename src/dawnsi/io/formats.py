@@ -13,6 +13,8 @@ from dawnsi.layout import MAX_PIXELS, MAX_VALUES
 
 Contents = tuple[np.ndarray, str | None]
 Reader = Callable[[Path, str | None, str | None], Contents]
+PICTURE = "picture"
+"""In place of axes: grey or colour, perhaps with an opacity, for `as_shown` to settle."""
 
 
 def check_size(name: object, shape: tuple[int, ...], limit: int = MAX_VALUES) -> None:
@@ -48,18 +50,18 @@ def _picture(path: Path, key: str | None, split: str | None) -> Contents:
         if image.format == "PNG" and "16B" in str(image.tile[0].args):
             import imagecodecs  # Pillow would cut 16-bit colour to 8 bits
 
-            return _as_shown(imagecodecs.png_decode(path.read_bytes()))
+            return imagecodecs.png_decode(path.read_bytes()), PICTURE
         upright = ImageOps.exif_transpose(image)
         mode = "RGBA" if upright.has_transparency_data else "L" if upright.mode in "1L" else "RGB"
-        return _as_shown(np.array(upright.convert(mode)))
+        return np.array(upright.convert(mode)), PICTURE
 
 
-def _as_shown(pixels: np.ndarray) -> Contents:
-    """Lay transparency over white, and read three equal colours as grey."""
+def as_shown(pixels: np.ndarray, backdrop: float) -> Contents:
+    """Lay a picture over black (0) or white (1), and read three equal colours as grey."""
     if pixels.ndim == 3 and pixels.shape[-1] in (2, 4):
         white = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
         opacity = pixels[..., -1:] / np.float32(white)
-        flat = pixels[..., :-1] * opacity + white * (1 - opacity)
+        flat = pixels[..., :-1] * opacity + backdrop * white * (1 - opacity)
         pixels = (flat.round() if white > 1 else flat).astype(pixels.dtype)
     if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
         pixels = pixels[..., 0]
@@ -72,6 +74,13 @@ def _tiff(path: Path, key: str | None, split: str | None) -> Contents:
     with tifffile.TiffFile(path) as file:
         series, page = file.series[0], file.pages.first
         stack = [other for other in file.series if other.shape == series.shape]
+        if others := [
+            s for s in file.series if s.shape != series.shape and not s.keyframe.is_reduced
+        ]:
+            raise InputError(
+                f"{path} holds images of {format_shape(series.shape)} and "
+                f"{format_shape(others[0].shape)}. Save each size in a file of its own."
+            )
         check_size(path, (len(stack), *series.shape))
         pixels = np.stack([part.asarray() for part in stack]) if stack[1:] else series.asarray()
         axes = "I" * bool(stack[1:]) + series.axes
@@ -84,7 +93,7 @@ def _tiff(path: Path, key: str | None, split: str | None) -> Contents:
         if file.is_shaped and (axes[0] in "SQ" or "Q" in axes):
             return pixels, None
         if axes == "YXS" and (pixels.shape[-1] == 3 or any(page.extrasamples)):
-            return _as_shown(pixels)
+            return pixels, PICTURE
     named = "".join({"Y": "Y", "X": "X", "S": "C", "C": "C"}.get(axis, "S") for axis in axes)
     return pixels, named if len(set(named)) == len(named) else None
 

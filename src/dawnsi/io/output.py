@@ -36,7 +36,7 @@ def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
 def new_folder(path: Path, overwrite: bool, results: Collection[str]) -> Iterator[Path]:
     """Yield a draft folder, whose files move to `path` if all goes well.
 
-    `results` names every file that this kind of run can write. Those left by an earlier run are
+    `results` names the files of this run and of the last. Those that are not written again are
     removed, so that old and new never mix.
     """
     check_folder(path, overwrite, results)

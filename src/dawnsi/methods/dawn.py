@@ -8,7 +8,7 @@ z = (x − m) / s, from a Gaussian source that already has the residual's spectr
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,10 +16,10 @@ from torch.nn.functional import elu
 
 from dawnsi import fourier
 from dawnsi.flow import adams, interpolant
-from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.fourier import spatial_shape
 from dawnsi.hardware import mixed_precision
 from dawnsi.linalg import interpolate, item_mean, per_item
-from dawnsi.methods.base import Method
+from dawnsi.methods.base import Method, Settings
 from dawnsi.nets import UNet, UNetShape
 from dawnsi.noise import Noise
 from dawnsi.operators import Operator
@@ -39,14 +39,18 @@ _SPECTRUM_MEMORY = 0.01  # weight of one item in the running spectrum
 _FIT_PIXELS = 2**20
 
 
-@dataclass(frozen=True)
-class DawnSettings:
-    channels: int
-    patch: Shape
+@dataclass(frozen=True, kw_only=True)
+class DawnSettings(Settings):
     encoder: UNetShape
     velocity: UNetShape
     times: tuple[float, ...] = (0, 0.24, 0.46, 0.67, 0.86, 1)
     """The sampler's grid. Each inner point costs one velocity call."""
+
+    def __post_init__(self) -> None:
+        if list(self.times) != sorted({0, 1, *(time for time in self.times if 0 < time < 1)}):
+            raise ValueError("times must rise from 0 to 1")
+        if len(self.velocity.widths) > len(self.encoder.widths):
+            raise ValueError("the velocity network cannot have more levels than the encoder")
 
 
 class _Encoding(NamedTuple):
@@ -87,18 +91,15 @@ class Dawn(Method):
         self.register_buffer("source_spectrum", torch.ones(_KNOTS, *self.prior.spectrum.shape))
 
     @classmethod
-    def untrained(cls, training: Simulator, budget: Budget) -> Self:
+    def defaults(cls, training: Simulator, budget: Budget, published: bool) -> DawnSettings:
         long_run = (budget.minutes or 0) >= 10 or (budget.steps or 0) >= 15_000
         width = 64 if long_run else 48
-        settings = DawnSettings(
+        return DawnSettings(
             channels=training.examples.channels,
             patch=training.patch,
             encoder=UNetShape((width, 2 * width), down=(1, 2), up=(1,)),
             velocity=UNetShape((32, 64), down=(1, 1), up=(1,)),
         )
-        method = cls(training.operator, settings).to(training.device)
-        method._fit_gaussian(training)
-        return method
 
     def inner_weights(self) -> list[list[nn.Parameter]]:
         return [self.encoder.inner_weights(), self.velocity.inner_weights()]
@@ -110,7 +111,7 @@ class Dawn(Method):
         encoding = self._encode(measurement, sigma)
         return encoding.mean, encoding.std
 
-    def deviations(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
+    def deviations(self, measurement: Tensor, sigma: Tensor, mean: Tensor, white: Tensor) -> Tensor:
         encoding = self._encode(measurement, sigma)
         with mixed_precision(white.device):
             encoding = self._project(encoding)
@@ -173,6 +174,7 @@ class Dawn(Method):
             self.operator, measurement, sigma, _PRIOR_WEIGHTS
         )
         unit = interpolate(log_sigma, self.knots, self.log_error).exp()
+        # σ reaches the network on a log and a linear scale, each spread over about −2 to 2.
         level = (log_sigma - self.knots[-1]).clamp(max=0.5)
         altered = torch.zeros_like(sigma) if altered is None else altered
         scalars = torch.stack([level / 1.5 + 1.3, 4 * level.exp() - 1, altered], dim=1)
@@ -191,6 +193,7 @@ class Dawn(Method):
 
     def _velocity(self, z: Tensor, time: Tensor, encoding: _Encoding) -> Tensor:
         """The network sees z, and s · z: the deviation that the measurement constrains."""
+        # The last of the three clocks resolves the end of the path, where details settle.
         clock = torch.stack([4 * time - 2, (6 * time).cos(), 3 * time**6], dim=1)
         inputs = torch.cat([z, z * encoding.relative_std], dim=1)
         scalars = torch.cat([encoding.scalars, clock], dim=1)
@@ -212,7 +215,7 @@ class Dawn(Method):
         running.div_(1 + weights.sum(1, keepdim=True))
 
     @torch.no_grad()
-    def _fit_gaussian(self, training: Simulator) -> None:
+    def prepare(self, training: Simulator) -> None:
         """Fit the prior, and tabulate how its posterior mean errs at each noise level."""
         size = min(max(_FIT_PIXELS // math.prod(training.patch), 16), 2048)
         batch = training.draw(size, training.noise.at(0))

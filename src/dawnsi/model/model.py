@@ -1,19 +1,24 @@
 """A method trained for one operator, with everything needed to solve in the user's units."""
 
+import copy
+import dataclasses
 import os
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import TypeAdapter
 from torch import nn
 
 from dawnsi.errors import InputError, NotApplicableError, format_shape
 from dawnsi.fourier import Shape
-from dawnsi.hardware import pick_device
+from dawnsi.hardware import check_seed, pick_device
 from dawnsi.io import read_model, write_model
-from dawnsi.layout import Layout, as_array
+from dawnsi.layout import MAX_VALUES, Layout, as_array
 from dawnsi.methods import Method, method_named
-from dawnsi.model.card import Card
+from dawnsi.methods.published import Sampler
+from dawnsi.methods.settings import changed, flattened
+from dawnsi.model.card import Card, Part
 from dawnsi.model.solution import ModelSolution
 from dawnsi.noise import Noise, NoiseLike
 from dawnsi.operators import OPERATORS, Operator
@@ -38,6 +43,41 @@ class Model:
     def ndim(self) -> int:
         return len(self.card.patch)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return flattened(self.method.settings)
+
+    def adjusted(self, **changes: Any) -> "Model":
+        """The same weights with other settings for the sampler, as in `adjusted(steps=8)`."""
+        if fixed := set(changes) - set(self.method.adjustable):
+            raise InputError(
+                f"The setting '{min(fixed)}' cannot change after training. For {self.method.name}, "
+                f"those that can are: {', '.join(self.method.adjustable) or 'none'}."
+            )
+        method = copy.copy(self.method)
+        method.settings = changed(method.settings, changes)
+        part = Part(name=method.name, settings=dataclasses.asdict(method.settings))
+        return Model(method, self.calibration, self.card.model_copy(update={"method": part}))
+
+    @torch.no_grad()
+    def generate(self, number: int = 16, seed: int = 0) -> np.ndarray:
+        """New signals from a model of the method si, along a leading axis, with colour last."""
+        method, card, device = self.method, self.card, self.calibration.log_sigma.device
+        if method.conditional or not isinstance(method, Sampler):
+            raise InputError(f"A {method.name} model solves. To generate, train with --method si.")
+        shape = torch.Size((card.channels, *card.patch))
+        if not 1 <= number <= (most := MAX_VALUES // shape.numel()):
+            raise InputError(f"Ask for 1 to {most:,} signals, not {number:,}.")
+        generator = torch.Generator().manual_seed(check_seed(seed))
+        white = torch.randn(1, number, *shape, generator=generator).to(device)
+        unread = self.operator(white[:, 0])
+        signals = method.samples(unread, white.new_ones(1), white)[0]
+        return self.generated_layout.from_batch(card.scaling.outward(signals, np.float32))
+
+    @property
+    def generated_layout(self) -> Layout:
+        return Layout("S" + "ZYX"[-self.ndim :] + "C" * (self.card.channels > 1))
+
     def solve(
         self,
         measurement: Any,
@@ -57,6 +97,8 @@ class Model:
         Raises:
             NotApplicableError: The model does not apply to the measurement, or to most of many.
         """
+        if not self.method.conditional:
+            raise InputError("This model never reads a measurement. Use it with generate.")
         array = as_array(measurement, "The measurement")
         layout = Layout.of(array.shape, axes, self.ndim)
         batch = layout.to_batch(array)
@@ -101,6 +143,8 @@ class Model:
     def info(self) -> dict[str, Any]:
         """What the model is for, and how it was made."""
         card, record = self.card, self.card.training
+        bars = "calibrated" if self.method.calibrated else "not calibrated"
+        bars = bars if self.method.uncertain else "none"
         return {
             "method": card.method.name,
             "operator": self.operator.spec(),
@@ -109,6 +153,7 @@ class Model:
             "signal range": [card.scaling.low, card.scaling.high],
             "training patch": format_shape(card.patch),
             "parameters": sum(weight.numel() for weight in self.method.parameters()),
+            "error bars": bars,
             "examples": record.examples,
             "held out": record.held_out,
             "steps": record.steps,
@@ -130,6 +175,12 @@ class Model:
     def _applicability(self, shape: Shape) -> Applicability:
         if min(shape) < 4:
             raise InputError(f"{format_shape(shape)} is too small: each side needs 4 pixels.")
+        if not self.method.any_size and shape != self.card.patch:
+            raise InputError(
+                f"A {self.method.name} model solves only the size that it trained on, "
+                f"{format_shape(self.card.patch)}, not {format_shape(shape)}. The method dawn "
+                "solves any size."
+            )
         if self._check is None or self._check.shape != shape:
             card = self.card
             self._check = Applicability(

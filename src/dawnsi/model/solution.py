@@ -37,15 +37,15 @@ class ModelSolution:
 
         self.verdicts = [verdict for part in parts for verdict in part.verdicts]
         self._measurement = torch.cat(measurements)
-        self._std, self._sigma, self._widening, mean = (
+        self._std, self._sigma, self._widening, self._mean = (
             torch.cat([getattr(part, name) for part in parts])
             for name in ("std", "sigma", "widening", "mean")
         )
         if not force:
             refused = [i for i, verdict in enumerate(self.verdicts) if verdict.status == "refused"]
-            mean[refused] = self._widening[refused] = torch.nan
-        self.mean = check.scaling.outward(mean, self._dtype)
-        self.std = self._spread(self._std * self._widening)
+            self._mean[refused] = self._widening[refused] = torch.nan
+        self.mean = check.scaling.outward(self._mean, self._dtype)
+        self.std = self._spread(self._std * self._widening) if check.method.uncertain else None
         self.noise = self._spread(torch.cat(sigmas))
 
     @torch.no_grad()
@@ -62,14 +62,14 @@ class ModelSolution:
         result = np.empty((len(items), len(draws), *shape), self._dtype)
         for rows in chunks(len(items), self._pixels * len(draws), self._device):
             chosen = slice(items[rows].start, items[rows].stop)
-            measurement, sigma = self._measurement[chosen], self._sigma[chosen]
+            given = self._measurement[chosen], (sigma := self._sigma[chosen]), self._mean[chosen]
             for columns in chunks(len(draws), self._pixels, self._device):
                 white = torch.empty(len(sigma), len(draws[columns]), *shape)
                 for item, row in zip(items[rows], white, strict=True):
                     for draw, target in zip(draws[columns], row, strict=True):
                         generator.manual_seed(hash((seed, item, draw)) % 2**32)
                         target.normal_(generator=generator)
-                own = self._check.method.deviations(measurement, sigma, white.to(self._device))
+                own = self._check.method.deviations(*given, white.to(self._device))
                 deviations = self._check.tables.deviations(own, sigma)
                 spread = self._spread(deviations * self._widening[chosen, None])
                 result[rows, columns] = self.mean[chosen, None] + spread

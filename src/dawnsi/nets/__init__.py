@@ -1,5 +1,7 @@
 """Networks, written once for 1 to 3 spatial axes."""
 
+from dawnsi.nets.hyper_unet import HyperUNet
+from dawnsi.nets.paper_unet import DenseNet, PaperUNet
 from dawnsi.nets.unet import UNet, UNetShape
 
-__all__ = ["UNet", "UNetShape"]
+__all__ = ["DenseNet", "HyperUNet", "PaperUNet", "UNet", "UNetShape"]

@@ -12,6 +12,8 @@ from dawnsi.operators import Operator
 _NARROWEST = 16  # coefficients in a band
 _GROWTH = 1.4
 _PROBE_PIXELS = 2**16
+_STEEPNESS = (1, 1.5, 2)  # γ: signals may be smoother than the probes
+_LEAST_NOISE_SHARE = 0.3
 
 
 class Bands:
@@ -56,21 +58,32 @@ class Bands:
         """The mean square in each band: (N, C, *spatial) → (N, bands)."""
         return self._average(self._energy(measurement))
 
+    def quietest(self, power: Tensor) -> Tensor:
+        """The mean of `power` over the poorest quarter of the coefficients: (N,)."""
+        sizes = self.sizes * (self.sizes.cumsum(0) > 0.75 * self.sizes.sum())
+        return (power * sizes).sum(1) / sizes.sum()
+
     def noise_level(self, measurement: Tensor) -> Tensor:
         """The standard deviation of the white noise in each measurement: (N,).
 
-        Fits power = a · strength + σ² to the quieter bands by maximum likelihood, with a ≥ 0.
+        Fits power = a · strength^γ + σ² to the quieter bands by maximum likelihood, with a ≥ 0.
+        Where the signal reaches every band, that fit can take the noise for signal, so a share of
+        the quietest power counts as noise regardless.
         """
-        power = self.power(measurement)[:, self._quiet]
+        power = self.power(measurement)
+        power, least = power[:, self._quiet], _LEAST_NOISE_SHARE * self.quietest(power)
         sizes, strength = self.sizes[self._quiet], self._strength[self._quiet]
         unit = power.amax(1, keepdim=True).clamp(min=1e-30)
         power = (power / unit).clamp(min=1e-12)
-        # The scale of the fit has a closed form, which leaves one search: over a / σ².
+        # The scale of the fit has a closed form, which leaves one search: over γ and a / σ².
         ratios = torch.logspace(-3, 9, 97, device=power.device)[:, None]
-        profiles = 1 + ratios * strength / strength.max().clamp(min=1e-30)
+        strength = strength / strength.max().clamp(min=1e-30)
+        profiles = torch.cat([1 + ratios * strength**gamma for gamma in _STEEPNESS])
         variances = power @ (sizes / profiles).T / sizes.sum()
         cost = sizes.sum() * variances.log() + (sizes * profiles.log()).sum(1)
-        return (variances.gather(1, cost.argmin(1, keepdim=True)) * unit).sqrt()[:, 0]
+        return (
+            (variances.gather(1, cost.argmin(1, keepdim=True)) * unit)[:, 0].maximum(least).sqrt()
+        )
 
     def _energy(self, measurement: Tensor) -> Tensor:
         box = fourier.crop(measurement, self._box, self._start)

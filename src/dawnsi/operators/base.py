@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from dawnsi.errors import InputError
-from dawnsi.fourier import Shape
+from dawnsi.fourier import Shape, rfft, spatial_shape
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,20 @@ class Operator(nn.Module, ABC):
     def adjoint(self, measurement: Tensor) -> Tensor:
         """Aᵀ b."""
 
-    @abstractmethod
     def normal_equations(
         self, measurement: Tensor, signal_to_noise: Callable[[Shape], Tensor]
     ) -> NormalEquations:
         """The problem in Fourier form, exact or approximate.
 
         `signal_to_noise(grid)` gives the prior's power over σ², for an operator that has to fill
-        in data to make the problem periodic.
+        in data to make the problem periodic. The default takes AᵀA from a central impulse.
         """
+        image = self.adjoint(measurement)
+        shape = spatial_shape(image)
+        impulse = image.new_zeros(1, 1, *shape)
+        impulse[(0, 0, *(n // 2 for n in shape))] = 1
+        gram = torch.fft.rfftn(self.adjoint(self(impulse))[0, 0]).abs()
+        return NormalEquations(rfft(image), gram, shape, shape)
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -98,7 +103,7 @@ class Operator(nn.Module, ABC):
             return f"{value:g}" if isinstance(value, float) else str(value)
 
         settings = (f"{key}={show(value)}" for key, value in self.settings().items())
-        return f"{self.name}:{','.join(settings)}"
+        return f"{self.name}:{','.join(settings)}".removesuffix(":")
 
     def extra_repr(self) -> str:
         return self.spec().partition(":")[2]

@@ -1,6 +1,7 @@
 """Convolution with a point spread function."""
 
 import functools
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -26,6 +27,8 @@ class Blur(Operator):
         psf: Any other PSF, as an array. It is normalised to sum to 1.
         boundary: "open" if the scene goes on beyond the frame, or "periodic". Training and solving
             treat an open scene as unknown. Called on a bare signal, the operator mirrors it.
+        background: The level to take off `psf`, such as a camera's offset. A PSF that stands on an
+            even background is refused unless this is given.
     """
 
     name = "blur"
@@ -36,6 +39,7 @@ class Blur(Operator):
         sigma: float | Sequence[float] | None = None,
         psf: Any = None,
         boundary: Literal["open", "periodic"] = "open",
+        background: float | None = None,
     ) -> None:
         super().__init__()
         if (sigma is None) == (psf is None):
@@ -43,7 +47,7 @@ class Blur(Operator):
         if boundary not in ("open", "periodic"):
             raise InputError(f"A blur's boundary is 'open' or 'periodic', not {boundary!r}.")
         self.boundary = boundary
-        self.psf = None if psf is None else _normalised(psf)
+        self.psf = None if psf is None else _normalised(psf, background)
         widths = [] if sigma is None else np.ravel(sigma).tolist()
         self.sigma = tuple(positive(width, "A blur's sigma", 100) for width in widths)
         self._transfers: dict[tuple[Shape, torch.dtype, torch.device], Tensor] = {}
@@ -61,11 +65,15 @@ class Blur(Operator):
 
     def settings(self) -> dict[str, Any]:
         if self.psf is not None:
-            return {"psf": self.psf.tolist(), "boundary": self.boundary}
+            return {"psf": self.psf.tolist(), "boundary": self.boundary} | (
+                {"background": 0} if _pedestal(self.psf) else {}
+            )
         return {"sigma": self.sigma if self.ndim else self.sigma[0], "boundary": self.boundary}
 
     def kernel(self, ndim: int = 2) -> np.ndarray:
         """The normalised PSF, for signals with `ndim` spatial axes."""
+        if ndim < 1:
+            raise InputError("An operator takes (N, C, *spatial). For a bare image, use simulate.")
         if self.ndim not in (None, ndim):
             raise InputError(f"The blur has {self.ndim} axes, but the signal has {ndim}.")
         if self.psf is not None:
@@ -143,10 +151,29 @@ class Blur(Operator):
         return self._transfers[key]
 
 
-def _normalised(psf: Any) -> np.ndarray:
+def _pedestal(kernel: np.ndarray) -> float:
+    """The even level around the middle of a PSF, if it holds over a tenth of the light; else 0."""
+    if min(kernel.shape) < 7 or not np.ptp(kernel):
+        return 0
+    outer = np.ones(kernel.shape, bool)
+    outer[tuple(slice(n // 5, -(n // 5)) for n in kernel.shape)] = False
+    low, level, high = np.quantile(kernel[outer], [0.1, 0.5, 0.9])
+    return float(level) if low > 0.6 * high and level > 0.1 * kernel.mean() else 0
+
+
+def _normalised(psf: Any, background: Any) -> np.ndarray:
     kernel = as_array(psf, "The PSF").astype(np.float64)
     if not 1 <= kernel.ndim <= 3:
         raise InputError(f"A PSF has 1 to 3 axes, but this one has {kernel.ndim}.")
+    if background is None and (level := _pedestal(kernel)):
+        raise InputError(
+            f"The PSF stands on a background of about {level:.4g}. If it is dark on light, invert "
+            f"it. If that is a camera's offset, give background={level:.4g}; if it belongs to the "
+            "PSF, background=0."
+        )
+    if not isinstance(background, numbers.Real | None):
+        raise InputError(f"A PSF's background must be a number, not {background!r}.")
+    kernel = as_array(kernel - float(background or 0), "The PSF")
     if kernel.sum() <= 1e-6 * np.abs(kernel).sum():
         raise InputError("The PSF must have a positive sum. Is it blank, or inverted?")
     return kernel if abs(kernel.sum() - 1) < 1e-12 else kernel / kernel.sum()

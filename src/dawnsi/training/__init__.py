@@ -2,6 +2,7 @@
 
 from dawnsi.training.examples import Examples, Scaling
 from dawnsi.training.loop import Budget, Progress, Record, Trainable, fit, no_progress
+from dawnsi.training.schedule import Schedule
 from dawnsi.training.simulator import Batch, Simulator
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Progress",
     "Record",
     "Scaling",
+    "Schedule",
     "Simulator",
     "Trainable",
     "fit",

@@ -12,14 +12,13 @@ from torch import Tensor, nn
 
 from dawnsi.errors import InputError
 from dawnsi.training.muon import Muon
+from dawnsi.training.schedule import Schedule
 from dawnsi.training.simulator import Batch, Simulator
 
 Progress = Callable[[str, float], None]
 """Told the name of the current stage and how much of it is done, from 0 to 1."""
 
-_MUON_RATE, _MUON_DECAY, _ADAM_RATE = 0.01, 0.03, 0.002
-_WARM_UP_STEPS = 30
-_DECAY_SHARE = 0.7  # of the run, over which the rates fall to zero
+_MUON_DECAY = 0.03
 _PLAIN_ROUNDS = 8  # through the examples as they are; any more see them altered
 _VALIDATIONS = 8
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.03  # steps; and the share of them that the average remembers
@@ -92,6 +91,7 @@ def batch_size(simulator: Simulator) -> int:
 
 def fit(
     learner: Trainable,
+    schedule: Schedule,
     training: Simulator,
     held_out: Simulator,
     budget: Budget,
@@ -100,24 +100,25 @@ def fit(
 ) -> Record:
     """Train in place, and leave the averaged weights that did best on the held-out examples."""
     weights: list[Tensor] = list(learner.parameters())
-    inner = learner.inner_weights()
+    inner = learner.inner_weights() if schedule.muon_rate else []
     outer = [weight for weight in weights if not any(weight is w for net in inner for w in net)]
     adam, muon = torch.optim.Adam(outer, betas=(0.9, 0.99), fused=True), Muon(inner)
     average = [weight.detach().clone() for weight in weights]
-    size = batch_size(training)
-    validation = [held_out.draw(size) for _ in range(6)]
+    size = schedule.batch or batch_size(training)
+    validation = [held_out.draw(size, power=schedule.noise_power) for _ in range(6)]
     best: tuple[float, int, dict[str, Tensor]] = (math.inf, 0, {})
 
     step, spent, checks, began = 0, 0.0, 0, budget.elapsed()
     while spent < 1:
         rounds = step * size / training.distinct / max(spent, 1e-9)
-        batch = training.draw(size, alter=min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)))
+        alter = min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)) * schedule.augment
+        batch = training.draw(size, alter=alter, power=schedule.noise_power)
         learner.loss(batch, step, training.generator).backward()
         nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-        rate = min(1, (step + 1) / _WARM_UP_STEPS, (1 - spent) / _DECAY_SHARE)
-        adam.param_groups[0]["lr"] = rate * _ADAM_RATE
+        rate = schedule.rate(step, spent)
+        adam.param_groups[0]["lr"] = rate * schedule.adam_rate
         adam.step()
-        muon.step(rate * _MUON_RATE, _MUON_DECAY)
+        muon.step(rate * schedule.muon_rate, _MUON_DECAY)
         learner.zero_grad()
 
         step += 1
@@ -128,7 +129,7 @@ def fit(
                 torch._foreach_lerp_(average, weights, share)
         if int(spent * _VALIDATIONS) > checks and (step > 100 or spent == 1):
             checks = int(spent * _VALIDATIONS)
-            score, state = _validate(learner, average, validation)
+            score, state = _validate(learner, average if schedule.average else weights, validation)
             if score < best[0] + 0.05:  # a later step wins what is nearly a tie
                 best = (min(score, best[0]), step, state)
         progress("Training", spent)

@@ -58,11 +58,13 @@ class Simulator:
         """How many patches the examples hold, side by side."""
         return self.examples.pixels / math.prod(self.patch)
 
-    def draw(self, size: int, noise: Noise | None = None, alter: float = 0.0) -> Batch:
+    def draw(
+        self, size: int, noise: Noise | None = None, alter: float = 0.0, power: float = 2
+    ) -> Batch:
         """`size` items, of which a share `alter` are flipped and turned at random.
 
-        Noise levels are stratified over the range, and denser at its low end, where the posterior
-        changes fastest.
+        Noise levels are stratified over the range. A `power` above 1 makes them denser at its low
+        end, where the posterior changes fastest.
         """
         while len(self._queue) < size:
             self._queue = np.concatenate([self._queue, self.rng.permutation(self._round)])
@@ -75,7 +77,7 @@ class Simulator:
             clean_range = self.scaling.measured_range(clean, self.flat)
         else:
             clean_range = torch.cat([self._whole_range(index) for index in indices])
-        fraction = ((self.rng.permutation(size) + self.rng.random(size)) / size) ** 2
+        fraction = ((self.rng.permutation(size) + self.rng.random(size)) / size) ** power
         level = (noise or self.noise).in_units_of(self.scaling.std)
         sigma = level.sigma(clean_range, clean.new_tensor(fraction))
         white = torch.randn(clean.shape, device=self.device, generator=self.generator)

@@ -27,7 +27,7 @@ _PIXELS = 2**20  # a noise level, at full effort
 _SAMPLED_SHARE = 0.35
 _ALLOWED = 0.995  # of valid measurements, the share whose residual in a band counts as usual
 _FULL_EFFORT_STEPS = 3000
-_STEPS_AT_FULL_EFFORT = 130
+_STEPS_AT_FULL_EFFORT = 110
 
 
 def _effort(steps: int) -> float:
@@ -42,6 +42,19 @@ def calibration_steps(steps: int) -> float:
 
 @torch.no_grad()
 def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progress) -> Calibration:
+    """The method's tables. For one that is not calibrated, they change nothing."""
+    tables = _measure_errors(method, held_out, steps, progress) if method.calibrated else None
+    tables = tables or Calibration(1).to(held_out.device)
+    batch = held_out.draw(128, held_out.noise.at(0))
+    measured = held_out.scaling.outward(batch.measurement, float, held_out.flat)
+    tables.typical_range.copy_(batch.clean_range.median())
+    tables.typical_peak.copy_(torch.from_numpy(abs(measured)).flatten(1).amax(1).median())
+    return tables
+
+
+def _measure_errors(
+    method: Method, held_out: Simulator, steps: int, progress: Progress
+) -> Calibration:
     """Solve held-out measurements with the noise estimated, as users do, and note the errors."""
     noise, device = held_out.noise, held_out.device
     levels = list(dict.fromkeys(noise.at(fraction) for fraction in _FRACTIONS))
@@ -60,10 +73,10 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
             predicted = held_out.operator(mean)
             some = slice(math.ceil(len(mean) * _SAMPLED_SHARE))
             white = torch.randn(mean[some, None].shape, device=device, generator=held_out.generator)
-            deviation = method.deviations(batch.measurement[some], sigma[some], white)[:, 0]
+            deviation = method.deviations(batch.measurement[some], sigma[some], mean[some], white)
             span = held_out.scaling.measured_range(predicted, held_out.flat)
             excess = residual_excess(inner_bands, batch.measurement, predicted, sigma, span)
-            columns.append((batch.signal - mean, std, sigma, *excess, deviation, std[some]))
+            columns.append((batch.signal - mean, std, sigma, *excess, deviation[:, 0], std[some]))
             progress("Calibrating", (row + part.stop / items) / len(levels))
         error, std, sigma, ratios, gross, deviation, sampled_std = map(
             torch.cat, zip(*columns, strict=True)
@@ -79,10 +92,6 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
         tables.gross_allowance[row] = gross.max().clamp(min=1)
 
     tables.log_sigma.copy_(tables.log_sigma.cpu().cummax(0).values)
-    batch = held_out.draw(min(items, 128), noise.at(0))
-    measured = held_out.scaling.outward(batch.measurement, float, held_out.flat)
-    tables.typical_range.copy_(batch.clean_range.median())
-    tables.typical_peak.copy_(torch.from_numpy(abs(measured)).flatten(1).amax(1).median())
     return tables
 
 

@@ -58,6 +58,7 @@ class Calibration(nn.Module):
     """The median max |b| of a measurement, in the user's units."""
 
     def __init__(self, levels: int) -> None:
+        """Until they are filled, the tables give Gaussian intervals and allow any residual."""
         super().__init__()
         for name, shape in {
             "log_sigma": (levels,),
@@ -71,6 +72,9 @@ class Calibration(nn.Module):
             "typical_peak": (),
         }.items():
             self.register_buffer(name, torch.ones(shape))
+        self.quantiles.copy_(SCORES[:, None])
+        self.band_allowance.fill_(80)
+        self.gross_allowance.fill_(1e31)
 
     def at(self, sigma: Tensor, table: Tensor) -> Tensor:
         return interpolate(sigma.log(), self.log_sigma, table)

@@ -1,0 +1,133 @@
+"""Example 2.1 and Figure 2: the minutes spent cycling and running, from their noisy total.
+
+The prior is two Gaussian lobes, so the posterior is two Gaussian lobes too, in closed form.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from scipy.special import softmax
+from torch import Tensor
+
+from dawnsi.experiments.figures import save
+from dawnsi.experiments.study import Study, markdown
+from dawnsi.methods.paper import PaperDawn, Unconditional
+from dawnsi.noise import Noise
+from dawnsi.operators import Operator
+from dawnsi.training import Budget, Examples, Progress, Scaling, Simulator, fit, no_progress
+
+CENTRES, SPREAD, NOISE = np.array([[60.0, 30.0], [48.0, 54.0]]), 3.0, 2.0
+TOTALS = (86.0, 95.0)
+"""The first rules out a lobe. At the second, both are plausible."""
+_SETTINGS = {"network": "dense", "widths": (64, 64, 64), "schedule.batch": 512, "steps": 20}
+_STEPS, _SAMPLES = 6000, 20_000
+
+
+class Total(Operator):
+    name = "total"
+
+    def forward(self, signal: Tensor) -> Tensor:
+        return signal.sum(-1, keepdim=True)
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        return measurement.expand(-1, -1, 2)
+
+    def signal_shape(self, measurement_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (2,)
+
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+
+class Lobe(NamedTuple):
+    weight: float
+    mean: np.ndarray
+    std: np.ndarray
+
+
+def exact_posterior(total: float) -> list[Lobe]:
+    variance = 2 * SPREAD**2 + NOISE**2
+    misses = total - CENTRES.sum(1)
+    means = CENTRES + SPREAD**2 / variance * misses[:, None]
+    std = np.full(2, np.sqrt(SPREAD**2 - SPREAD**4 / variance))
+    weights = softmax(-(misses**2) / (2 * variance))
+    return [Lobe(weight, mean, std) for weight, mean in zip(weights, means, strict=True)]
+
+
+def lobes_of(samples: np.ndarray) -> list[Lobe | None]:
+    """The lobes lie far apart along cycling − running, which the total does not tell."""
+    nearest = np.abs(np.diff(samples) - np.diff(CENTRES).T).argmin(1)
+    parts = (samples[nearest == lobe] for lobe in range(2))
+    return [Lobe(len(x) / len(samples), x.mean(0), x.std(0)) if len(x) else None for x in parts]
+
+
+def learned_samples(
+    kind: type[PaperDawn],
+    changes: Mapping[str, Any],
+    steps: int = _STEPS,
+    progress: Progress = no_progress,
+) -> list[np.ndarray]:
+    """Train a small dense network, and sample it at each of `TOTALS`."""
+    rng, cpu, operator = np.random.default_rng(0), torch.device("cpu"), Total()
+    races = CENTRES[np.arange(200_000) % 2] + SPREAD * rng.standard_normal((200_000, 2))
+    scaling, budget = Scaling.of([races]), Budget(steps=steps)
+    training, held_out = (
+        Simulator(Examples(list(part)), (2,), operator, Noise.parse(NOISE), scaling, cpu, seed)
+        for seed, part in enumerate(np.split(races[:, None], [195_000]))
+    )
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        method = kind.untrained(training, budget, False, _SETTINGS | dict(changes))
+        fit(method, method.settings.schedule, training, held_out, budget, lambda _: 0, progress)
+        white = torch.randn(len(TOTALS), _SAMPLES, 1, 2)
+    totals = scaling.inward(np.reshape(TOTALS, (-1, 1, 1)), cpu, training.flat)
+    with torch.no_grad():
+        samples = method.samples(totals, torch.full((len(TOTALS),), NOISE / scaling.std), white)
+    return list(scaling.outward(samples[:, :, 0], float).round(3))
+
+
+def report(study: Study) -> str:
+    def samples(title: str, kind: type[PaperDawn], alpha: float) -> np.ndarray:
+        def work() -> Any:
+            found = learned_samples(
+                kind, {"alpha": alpha}, _STEPS, lambda _, done: study.progress(title, done)
+            )
+            return np.array(found).tolist()
+
+        return np.array(study.remembered(f"duathlon/{kind.name}-{alpha}", work))
+
+    prior = samples("The prior", Unconditional, 0)[0]
+    flows = {f"α = {alpha}": samples(f"α = {alpha}", PaperDawn, alpha) for alpha in (0, 1)}
+
+    figure, rows = Figure((12, 4), layout="constrained"), []
+    panels = figure.subplots(1, 3, sharex=True, sharey=True)
+    for axes in panels:
+        axes.scatter(*prior[:1500].T, s=3, color="0.75")
+        axes.set(xlabel="Cycling (minutes)", aspect="equal")
+    panels[0].set(title="Samples of the learned prior", ylabel="Running (minutes)")
+    for index, (total, axes) in enumerate(zip(TOTALS, panels[1:], strict=True)):
+        axes.scatter(*flows["α = 0"][index, :1500].T, s=3)
+        axes.axline((55, total - 55), slope=-1, color="k", linestyle="--", linewidth=0.8)
+        axes.set_title(f"Posterior (α = 0) for a total of {total:g}")
+        for title, found in flows.items():
+            pairs = zip(exact_posterior(total), lobes_of(found[index]), strict=True)
+            rows += [
+                [f"{total:g}", title, lobe + 1, *_gaps(exact, learned)]
+                for lobe, (exact, learned) in enumerate(pairs)
+                if exact.weight > 0.05
+            ]
+    header = ["Total", "Loss", "Lobe", "Exact weight", "Weight", "Mean off by", "Spread off by"]
+    note = "Mean and spread are the worse of the two axes, as a share of the exact std."
+    return "\n\n".join([markdown(header, rows), note, save(study, "duathlon", figure)])
+
+
+def _gaps(exact: Lobe, learned: Lobe | None) -> list[str]:
+    if learned is None:
+        return [f"{exact.weight:.3f}", "0", "", ""]
+    gaps = (
+        np.abs(x / exact.std).max() for x in (learned.mean - exact.mean, learned.std - exact.std)
+    )
+    return [f"{exact.weight:.3f}", f"{learned.weight:.3f}", *(f"{gap:.1%}" for gap in gaps)]

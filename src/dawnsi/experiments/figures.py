@@ -1,0 +1,78 @@
+"""Figures 4 to 11."""
+
+import functools
+
+from matplotlib.figure import Figure
+
+from dawnsi.evaluation import Case
+from dawnsi.evaluation.figures import Panel, gallery, span_of
+from dawnsi.experiments.study import VARIANTS, Study, markdown
+from dawnsi.experiments.tables import COMPARED
+
+_FLOWS = ("daw", "dawn-paper", "dawn")
+_NOISES = ("1%", "3%", "5%", "10%", "20%")
+_METRICS = {"mse_standardised": "MSE", "misfit_standardised": "Misfit", "ssim": "SSIM"}
+
+
+def save(study: Study, name: str, figure: Figure) -> str:
+    """Write the figure, and return the line that shows it."""
+    study.write(f"{name}.png", functools.partial(figure.savefig, dpi=100))
+    return f"![{name}]({name}.png)"
+
+
+def noise_sweep(study: Study) -> str:
+    """Figure 5: does the noise embedding help?"""
+    parts = []
+    for task in study.chosen(ct=False):
+        results = {key: [study.scores(task, key, noise) for noise in _NOISES] for key in _FLOWS}
+        figure, metrics = Figure((13, 3.2), layout="constrained"), _METRICS | {"psnr": "PSNR"}
+        for axes, (metric, title) in zip(figure.subplots(1, 4), metrics.items(), strict=True):
+            for key, rows in results.items():
+                levels = [float(noise[:-1]) for noise in _NOISES]
+                axes.plot(levels, [row[metric] for row in rows], "o-", label=VARIANTS[key].title)
+            axes.set(title=f"{task.name}: {title}", xlabel="Noise (%)")
+        axes.legend()
+        psnr = [
+            [VARIANTS[key].title, *(f"{row['psnr']:.2f}" for row in rows)]
+            for key, rows in results.items()
+        ]
+        parts += [f"### {task.name}", markdown(["PSNR", *_NOISES], psnr)]
+        parts.append(save(study, f"noise-sweep-{task.name}", figure))
+    parts.append("The paper finds DAWN-SI ahead of DAW-SI from about 5% noise up.")
+    return "\n\n".join(parts)
+
+
+def uncertainty(study: Study) -> str:
+    """Figures 4 and 6: mean, std and samples of one image, a row for each flow."""
+    lines = []
+    for task in study.chosen():
+        truth = study.images(task)[:1]
+        measurement, rows = study.measured(task, truth, "5%"), []
+        for key in _FLOWS:
+            found = study.solve(study.model(task, key), measurement)
+            arrays = (truth, measurement, found.mean, found.std, found.sample(4, seed=0))
+            true, measured, mean, *rest = Case._make(["Truth", *(x[0] for x in arrays)]).panels()
+            rows.append([true, measured, mean._replace(title=VARIANTS[key].title), *rest])
+        lines.append(save(study, f"uncertainty-{task.name}", gallery(rows, size=1.8)))
+    return "\n\n".join(lines)
+
+
+def comparison(study: Study) -> str:
+    """Figures 7 to 11: every method on the same images, at 5% and 7% noise."""
+    lines = []
+    for task in study.chosen():
+        truth, rows = study.images(task)[:2], []
+        models = {VARIANTS[key].title: study.model(task, key) for key in COMPARED}
+        for noise in ("5%", "7%"):
+            measurement = study.measured(task, truth, noise)
+            means = {title: study.solve(model, measurement).mean for title, model in models.items()}
+            rows += [
+                [
+                    Panel("Truth", image),
+                    Panel(f"Measured at {noise}", measurement[index]),
+                    *(Panel(title, mean[index], span_of(image)) for title, mean in means.items()),
+                ]
+                for index, image in enumerate(truth)
+            ]
+        lines.append(save(study, f"gallery-{task.name}", gallery(rows, size=1.8)))
+    return "\n\n".join(lines)

@@ -1,0 +1,225 @@
+"""Trained models and their scores, kept in one folder so that a run resumes where it stopped."""
+
+import functools
+import json
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dawnsi.api import load, train
+from dawnsi.api.inputs import as_batches, as_operator
+from dawnsi.api.simulating import measure
+from dawnsi.errors import InputError
+from dawnsi.evaluation import Reference
+from dawnsi.experiments.linear import tuned_filter
+from dawnsi.experiments.tasks import TASKS, Task
+from dawnsi.io import new_file, write_json
+from dawnsi.methods.published import PUBLISHED_SCHEDULE
+from dawnsi.model import Model
+from dawnsi.noise import Noise
+from dawnsi.operators import Operator
+from dawnsi.posterior import Posterior
+from dawnsi.training import Budget, Progress, no_progress
+
+
+class Variant(NamedTuple):
+    title: str
+    method: str
+    settings: Mapping[str, Any] = {}
+
+
+LINEAR = "linear"
+VARIANTS = {
+    "diffusion": Variant("Diffusion", "diffusion"),
+    "unrolled": Variant("InverseUNetODE", "unrolled"),
+    "daw": Variant("DAW-SI", "daw"),
+    "dawn-paper": Variant("DAWN-SI", "dawn-paper"),
+    "dawn": Variant("dawnsi's default", "dawn"),
+    "alpha-0": Variant("DAWN-SI, α = 0", "dawn-paper", {"alpha": 0}),
+    "clean": Variant("DAWN-SI, misfit to Ax", "dawn-paper", {"misfit_target": "clean"}),
+}
+_QUICK_FLOW = {"samples": 16, "steps": 4}
+_QUICK_SAMPLERS = {
+    "daw": _QUICK_FLOW,
+    "dawn-paper": _QUICK_FLOW,
+    "diffusion": {"samples": 4, "steps": 100},
+}
+_GUIDANCES = (0.25, 0.5, 1, 2, 4)
+_TUNING_IMAGES = 2
+
+
+@dataclass(frozen=True)
+class Study:
+    """Experiments at one training budget.
+
+    With `minutes`, every method gets the optimiser for short runs, and the paper's samplers take
+    fewer steps and samples. With `epochs`, its methods are trained and sampled as published.
+    """
+
+    folder: Path
+    data: Path | None = None
+    minutes: float | None = None
+    epochs: int | None = None
+    limit: int = 16
+    """The number of test images, which are the first ones and the same for every method."""
+    tasks: Sequence[str] = ()
+    device: str | None = None
+    progress: Progress = field(default=no_progress, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.minutes is not None and self.epochs is not None:
+            raise InputError("Give a budget in minutes or in epochs, not both.")
+        Budget(self.minutes, self.epochs)
+        if self.limit < 1:
+            raise InputError("The limit must be at least 1.")
+        if self.data and not self.data.is_dir():
+            raise InputError(f"There is no folder '{self.data}'. Check the path.")
+        if unknown := set(self.tasks) - set(TASKS):
+            raise InputError(f"There is no task {min(unknown)}. Choose from: {', '.join(TASKS)}.")
+
+    @property
+    def budget(self) -> str:
+        return f"{self.epochs} epochs" if self.epochs else f"{self.minutes:g} minutes"
+
+    def chosen(self, ct: bool | None = None) -> list[Task]:
+        """The tasks asked for, or those with a file in the data folder, or else the paper's."""
+        kind = [task for task in TASKS.values() if ct in (None, task.is_ct)]
+        if self.tasks:
+            if not (asked := [task for task in kind if task.name in self.tasks]):
+                raise InputError(f"Choose --task from: {', '.join(task.name for task in kind)}.")
+            return asked
+        present = [task for task in kind if self.data and (self.data / task.file).is_file()]
+        return present or [task for task in kind if task.published]
+
+    def write(self, name: str, writer: Callable[[Path], object]) -> Path:
+        """Write one file of the folder, whole or not at all."""
+        self._claim_folder()
+        with new_file(self.folder / name, overwrite=True) as draft:
+            writer(draft)
+        return self.folder / name
+
+    def remembered(self, name: str, work: Callable[[], Any]) -> Any:
+        self._claim_folder()
+        if not (path := self.folder / f"{name}.json").exists():
+            self.write(f"{name}.json", functools.partial(write_json, document=work()))
+        return json.loads(path.read_bytes())
+
+    def images(self, task: Task, split: str = "test_images") -> np.ndarray:
+        """(N, C, rows, columns)."""
+        return _images(task.name, self.data, split)
+
+    def operator(self, task: Task) -> Operator:
+        return as_operator(task.operator).sized(self.images(task).shape[2:])
+
+    def model(self, task: Task, key: str) -> Model:
+        """Trained unless it is in the folder already, with its sampler set and tuned."""
+        self._claim_folder()
+        name, variant = f"{task.name}/{key}.safetensors", VARIANTS[key]
+        if not (self.folder / name).exists():
+            self.write(name, self._train(task, variant).save)
+        model = load(self.folder / name, self.device)
+        if not self.epochs:
+            model = model.adjusted(**_QUICK_SAMPLERS.get(variant.method, {}))
+        if "guidance" in model.method.adjustable:
+            best = self.remembered(f"{task.name}/{key}-guidance", lambda: self._tune(task, model))
+            model = model.adjusted(guidance=best)
+        return model
+
+    def measured(self, task: Task, truth: np.ndarray, noise: str) -> np.ndarray:
+        return measure(truth, self.operator(task), Noise.parse(noise), 0, range(len(truth)))
+
+    def solve(self, model: Model, measurement: np.ndarray) -> Posterior:
+        return model.solve(measurement, axes="SCYX", force=True)
+
+    def scores(self, task: Task, key: str, noise: str = "5%") -> dict[str, Any]:
+        """The means over the test images, with the noise level estimated."""
+        name = f"{task.name}/{key}-{noise.rstrip('%')}-percent-{self.limit}-images"
+        return self.remembered(name, lambda: self._score(task, key, noise))
+
+    def _score(self, task: Task, key: str, noise: str) -> dict[str, Any]:
+        truth, operator = self.images(task)[: self.limit], self.operator(task)
+        measurement, facts = self.measured(task, truth, noise), dict[str, Any]()
+        if key == LINEAR:
+            solve = tuned_filter(self.images(task, "train_images"), operator, Noise.parse(noise))
+            start = time.perf_counter()
+            mean = solve(measurement)
+        else:
+            model = self.model(task, key)
+            self.progress(stage := f"{task.name}, {VARIANTS[key].title}: solving at {noise}", 0)
+            start = time.perf_counter()
+            mean = (posterior := self.solve(model, measurement)).mean
+            self.progress(stage, 1)
+        facts["seconds"] = (time.perf_counter() - start) / len(truth)
+        if key != LINEAR:
+            facts["steps"] = model.card.training.steps
+            facts["sampler"] = {name: model.settings[name] for name in model.method.adjustable}
+            if posterior.std is not None:
+                lower, upper = posterior.interval(0.9)
+                facts["coverage"] = float(np.mean((lower <= truth) & (truth <= upper)))
+                spread = np.square(posterior.std).sum() / np.square(mean - truth).sum()
+                facts["std_over_error"] = math.sqrt(spread)
+        scores = Reference.of([self.images(task)]).scores(truth, mean, measurement, operator)
+        facts |= {name: float(np.nanmean(values)) for name, values in scores.items()}
+        return facts | {"count": len(truth)}
+
+    def _train(self, task: Task, variant: Variant) -> Model:
+        def progress(stage: str, done: float) -> None:
+            self.progress(f"{task.name}, {variant.title}: {stage.lower()}", done)
+
+        examples = self.images(task, "train_images")
+        steps = self.epochs and math.ceil(self.epochs * len(examples) / PUBLISHED_SCHEDULE.batch)
+        return train(
+            examples,
+            task.operator,
+            minutes=self.minutes,
+            steps=steps,
+            method=variant.method,
+            recipe="paper" if self.epochs and variant.method != "dawn" else "default",
+            settings=variant.settings,
+            axes="SCYX",
+            device=self.device,
+            progress=progress,
+        )
+
+    def _tune(self, task: Task, model: Model) -> float:
+        """The guidance that does best on a few training images."""
+        truth = self.images(task, "train_images")[:_TUNING_IMAGES]
+        measurement = self.measured(task, truth, "5%")
+
+        def error(guidance: float) -> float:
+            mean = self.solve(model.adjusted(guidance=guidance, samples=2), measurement).mean
+            return float(np.square(mean - truth).mean())
+
+        return min(_GUIDANCES, key=error)
+
+    def _claim_folder(self) -> None:
+        """Results of two budgets must never mix."""
+        path, mine = self.folder / "study.json", {"budget": self.budget}
+        if not path.exists():
+            if self.folder.is_dir() and any(self.folder.glob("[!.]*")):
+                raise InputError(f"{self.folder} holds other files. Choose a new output folder.")
+            with new_file(path, overwrite=False) as draft:
+                write_json(draft, mine)
+        elif (theirs := json.loads(path.read_bytes())) != mine:
+            raise InputError(
+                f"{self.folder} holds a run of {theirs.get('budget')}, not {self.budget}. Give "
+                "that budget to resume it, or choose another output folder."
+            )
+
+
+@functools.lru_cache(maxsize=2)
+def _images(task: str, folder: Path | None, split: str) -> np.ndarray:
+    return as_batches(TASKS[task].images(folder, split), None, 2)[0]
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A table whose columns also line up in a terminal."""
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)

@@ -1,0 +1,63 @@
+"""Tables 1 and 2, and the effect of the misfit term."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dawnsi.experiments.study import LINEAR, VARIANTS, Study, markdown
+from dawnsi.experiments.tasks import Task
+
+COMPARED = ("diffusion", "unrolled", "daw", "dawn-paper", "dawn")
+
+
+def deblurring(study: Study) -> str:
+    return "\n\n".join(_table(study, task, (LINEAR, *COMPARED)) for task in study.chosen(ct=False))
+
+
+def tomography(study: Study) -> str:
+    return "\n\n".join(_table(study, task, (LINEAR, *COMPARED)) for task in study.chosen(ct=True))
+
+
+def misfit(study: Study) -> str:
+    """Eq. 14 as published, against clean data, and without its second term."""
+    keys = ("dawn-paper", "clean", "alpha-0")
+    return "\n\n".join(_table(study, task, keys) for task in study.chosen(ct=False))
+
+
+def _table(study: Study, task: Task, keys: Sequence[str]) -> str:
+    results = {key: study.scores(task, key) for key in keys}
+    header = ["Method", "Steps", "PSNR", "SSIM", "MSE", "Misfit", "90% covers", "Std over error"]
+    header += ["Time", *["Published PSNR / SSIM / MSE / misfit"] * bool(task.published)]
+    rows = [_row(task, key, scores)[: len(header)] for key, scores in results.items()]
+    samplers = [
+        f"{VARIANTS[key].title}: {', '.join(f'{k}={v}' for k, v in scores['sampler'].items())}."
+        for key, scores in results.items()
+        if scores.get("sampler")
+    ]
+    notes = [
+        f"{study.budget} of training for each method, on "
+        f"{len(study.images(task, 'train_images')):,} images. {results[keys[0]]['count']} test "
+        "images at 5% noise. Time is for one posterior.",
+        *["The paper did not use this data, so its values do not compare."] * (not task.published),
+        *samplers,
+    ]
+    return "\n\n".join([f"### {task.name}", markdown(header, rows), "\n".join(notes)])
+
+
+def _row(task: Task, key: str, scores: dict[str, Any]) -> list[str]:
+    def cell(name: str, form: str) -> str:
+        return "" if scores.get(name) is None else format(scores[name], form)
+
+    linear = "FBP with a tuned Wiener filter" if task.is_ct else "Tuned Wiener"
+    seconds = scores["seconds"]
+    return [
+        linear if key == LINEAR else VARIANTS[key].title,
+        cell("steps", ","),
+        cell("psnr", ".2f"),
+        cell("ssim", ".3f"),
+        cell("mse_standardised", ".3f"),
+        cell("misfit_standardised", ".3f"),
+        cell("coverage", ".0%"),
+        cell("std_over_error", ".2f"),
+        f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms",
+        " / ".join(map(str, task.published.get(key, ()))),
+    ]

@@ -1,0 +1,125 @@
+"""What the paper's methods share: its units, its sizes, and results that are not calibrated."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.hardware import chunks
+from dawnsi.methods.base import Method, Settings
+from dawnsi.operators import Operator
+from dawnsi.training import Batch, Schedule, Simulator
+
+PUBLISHED_SCHEDULE = Schedule(
+    adam_rate=1e-4,
+    muon_rate=0,
+    decay="none",
+    warm_up=0,
+    batch=64,
+    average=False,
+    augment=False,
+    noise_power=1,
+)
+SHORT_SCHEDULE = Schedule(batch=8, augment=False, noise_power=1)
+
+
+def is_small(patch: Shape) -> bool:
+    """The paper has one set of networks for 28² and 32², and another for 64²."""
+    return min(patch) < 64
+
+
+class Published(Method):
+    """Works on centred signals, and with A scaled to a norm of 1."""
+
+    calibrated = False
+
+    centre: Tensor
+    norm: Tensor
+    """‖A‖."""
+    loudest: Tensor
+    """The largest σ in training."""
+
+    def __init__(self, operator: Operator, settings: Any) -> None:
+        super().__init__(operator, settings)
+        self.register_buffer("centre", torch.zeros(settings.channels, *[1] * len(settings.patch)))
+        self.register_buffer("norm", torch.ones(()))
+        self.register_buffer("loudest", torch.ones(()))
+
+    @torch.no_grad()
+    def prepare(self, training: Simulator) -> None:
+        batch = training.draw(256, training.noise.at(1))
+        self.centre.copy_(batch.signal.transpose(0, 1).flatten(1).mean(1).reshape_as(self.centre))
+        self.loudest.copy_(batch.sigma.max().clamp(min=1e-3))
+        x = batch.signal[:1] + 1
+        for _ in range(10):  # the power method
+            x = self.operator.adjoint(self.operator(x / x.norm()))
+        self.norm.copy_(x.norm().sqrt())
+
+    def usable_sigma(self, sigma: Tensor) -> Tensor:
+        return sigma.clamp(min=1e-4 * self.loudest)
+
+    def project(self, x: Tensor) -> Tensor:
+        return self.operator(x) / self.norm
+
+    def back_project(self, data: Tensor) -> Tensor:
+        return self.operator.adjoint(data) / self.norm
+
+    def data(self, measurement: Tensor) -> Tensor:
+        """The b that goes with `project` and a centred x."""
+        shape = self.operator.signal_shape(spatial_shape(measurement))
+        flat = self.operator.flat_response(shape, measurement.device)
+        return (measurement - self.centre * flat) / self.norm
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplerSettings(Settings):
+    samples: Annotated[int, Field(ge=2)] = 32
+    """M of Eq. 17."""
+
+
+class Sampler(Published):
+    """A method that knows its posterior only by samples."""
+
+    any_size = False
+    settings: SamplerSettings
+
+    @abstractmethod
+    def draw(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
+        """One centred sample for each item, starting from its `white`."""
+
+    def estimate(self, measurement: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+        """Eqs. 17 and 18. The starting points are the same at every call."""
+        shape = (self.settings.samples, self.settings.channels, *self.settings.patch)
+        white = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(sigma.device)
+        samples = self.samples(measurement, sigma, white.expand(len(sigma), *shape))
+        return samples.mean(1), samples.std(1).clamp(min=1e-6)
+
+    def deviations(self, measurement: Tensor, sigma: Tensor, mean: Tensor, white: Tensor) -> Tensor:
+        return self.samples(measurement, sigma, white) - mean[:, None]
+
+    def samples(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
+        """(N, R, C, *spatial), as `white` is."""
+        starts = white.flatten(0, 1)
+        items = torch.arange(len(starts), device=white.device) // white.shape[1]
+        drawn = [
+            self.draw(measurement[items[part]], sigma[items[part]], starts[part])
+            for part in chunks(len(starts), 2 * math.prod(self.settings.patch), white.device)
+        ]
+        return torch.cat(drawn).reshape(white.shape) + self.centre
+
+    def validation_loss(self, batch: Batch) -> Tensor:
+        return 10 * self.loss(batch, 0, torch.Generator(batch.sigma.device).manual_seed(0)).log10()
+
+
+def more_noise(white: Tensor) -> Callable[[], Tensor]:
+    """A stream of draws like `white`. Each item's is seeded by its own values, not its batch."""
+    seeds = white.flatten(1)[:, 0].float().cpu().view(torch.int32).tolist()
+    streams = [torch.Generator().manual_seed(seed % 2**32) for seed in seeds]
+    shape = white.shape[1:]
+    return lambda: torch.stack([torch.randn(shape, generator=g) for g in streams]).to(white)

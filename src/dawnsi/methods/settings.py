@@ -1,0 +1,39 @@
+"""Change a method's frozen settings by name, as `--set name=value` does."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from dawnsi.errors import InputError
+
+_FROM_THE_EXAMPLES = {"channels", "patch"}
+
+
+def flattened(settings: Any) -> dict[str, Any]:
+    """What can be set. A setting inside another is `outer.inner`."""
+    flat: dict[str, Any] = {}
+    for name, value in dataclasses.asdict(settings).items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{inner}": item for inner, item in value.items()}
+        elif name not in _FROM_THE_EXAMPLES:
+            flat[name] = value
+    return flat
+
+
+def changed(settings: Any, changes: Mapping[str, Any]) -> Any:
+    known, values = flattened(settings), dataclasses.asdict(settings)
+    for name, value in changes.items():
+        if name not in known:
+            raise InputError(f"There is no setting '{name}'. Choose from: {', '.join(known)}.")
+        outer, _, inner = name.rpartition(".")
+        single = isinstance(known[name], tuple) and not isinstance(value, list | tuple)
+        (values[outer] if outer else values)[inner] = (value,) if single else value
+    try:
+        return TypeAdapter(type(settings)).validate_python(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(part for part in first["loc"] if isinstance(part, str))
+        cause = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"Cannot set {name or ', '.join(changes)}: {cause}.") from None

@@ -1,0 +1,123 @@
+"""From what a solve found, to whether its result can be trusted."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from dawnsi.noise import Noise
+from dawnsi.training import Scaling
+
+FINEST_MISMATCH = 0.01  # of the measurement's range: a smaller residual is never gross
+_WORST_OVERSHOOT = 0.5  # of the range that training signals can give
+_FAINTEST = 1 / 50  # of the typical peak
+_SHARE_SLACK, _STD_SLACK = (
+    1.4,
+    1.2,
+)  # on the top of the noise range; a share rests on a guessed range
+_WORST_GROSS = 2.0
+_RINGING_STRETCH, _RINGING_SHARE = 2.0, 0.01
+_OVERSTATED, _MOST_OVERSTATED = 1.3, 4.0
+_WORTH_TELLING = 1.05
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the model applies to one measurement."""
+
+    status: Literal["ok", "widened", "refused"]
+    reason: str = ""
+    widening: float = 1
+    """The factor by which a mismatch raised the RMS std."""
+
+
+class Findings(NamedTuple):
+    """Of one measurement, in the user's units."""
+
+    low: float
+    high: float
+    sigma: float
+    """The noise, as stated or estimated."""
+    quietest: float
+    """The RMS of the quietest frequencies, which white noise cannot pass."""
+    span: float
+    """max − min of A x̂."""
+    structured: bool
+    """Whether anything stands out from the noise."""
+    stretch: float
+    """The factor on σ that covers the residual."""
+    gross: float
+    """The gross residual power, over the most that valid data leaves."""
+    ringing: float
+    """The share of x̂ that lies well outside the range of the training signals."""
+
+
+class Judge(NamedTuple):
+    """What the model knows, for measurements of `size` values."""
+
+    noise: Noise
+    scaling: Scaling
+    reach: tuple[float, float]
+    """The least and the most that a signal like the training signals can measure."""
+    typical_range: float
+    typical_peak: float
+    size: int
+
+    def refusal(self, found: Findings) -> str:
+        """Why the model does not apply, if so."""
+        faint = found.structured and max(found.high, -found.low) < _FAINTEST * self.typical_peak
+        if self._overshoot(found) > _WORST_OVERSHOOT or faint:
+            return (
+                f"The measurement spans {found.low:.4g} to {found.high:.4g}, but the model was "
+                f"trained on signals from {self.scaling.low:.4g} to {self.scaling.high:.4g}, which "
+                f"measure {self.reach[0]:.4g} to {self.reach[1]:.4g}. Convert it to the units of "
+                "the training signals."
+            )
+        span = max(found.span, self.typical_range)
+        if found.sigma > self._loudest(span) * (
+            _SHARE_SLACK if self.noise.relative else _STD_SLACK
+        ):
+            share = f" ({found.sigma / span:.0%} of the range)" * self.noise.relative
+            return (
+                f"The noise, {found.sigma:.3g}{share}, is beyond the trained range of "
+                f"{self.noise}. Train with a wider --noise."
+            )
+        rings = found.stretch > _RINGING_STRETCH and found.ringing > _RINGING_SHARE
+        if found.gross > _WORST_GROSS or rings:
+            if found.quietest > 2 * found.sigma:
+                return (
+                    f"The noise seems larger than stated: up to {found.quietest:.3g}, not "
+                    f"{found.sigma:.3g}. Leave out --noise, or write a share with its % sign."
+                )
+            return (
+                "The reconstruction does not explain the measurement: its residual is far more "
+                f"than noise would leave{', and it rings' * rings}. The operator may be wrong, the "
+                "noise not white, or the subject unlike those in training."
+            )
+        return ""
+
+    def caution(self, found: Findings) -> tuple[str, float]:
+        """The chief cause for doubt, if any is worth telling, and the factor on the std for all."""
+        overshoot = self._overshoot(found)
+        stated = found.sigma / max(found.quietest, found.sigma / _MOST_OVERSTATED)
+        factors = {
+            "The residual is more than noise would leave": math.sqrt(found.stretch),
+            f"The values pass those seen in training by {overshoot:.0%} of their range": (
+                1 + overshoot
+            ),
+            f"The noise is at most {found.quietest:.3g}, less than stated": (
+                math.sqrt(stated / _OVERSTATED)
+            ),
+        }
+        cause = max(factors, key=factors.__getitem__)
+        return cause * (factors[cause] ** 2 > _WORTH_TELLING), factors[cause]
+
+    def _loudest(self, span: float) -> float:
+        loudest = self.noise.high * (span if self.noise.relative else 1)
+        return max(loudest, FINEST_MISMATCH * self.typical_range)
+
+    def _overshoot(self, found: Findings) -> float:
+        """How far the values pass `reach`, beyond what noise explains, as a share of it."""
+        least, most = self.reach
+        width = max(most - least, self.scaling.std)
+        tail = min(found.sigma, self._loudest(width)) * (math.sqrt(2 * math.log(self.size)) + 1)
+        return max(found.high - most - tail, least - found.low - tail, 0) / width
