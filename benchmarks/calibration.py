@@ -8,7 +8,7 @@ import dawnsi
 from dawnsi.evaluation import Diagnostics
 
 NOISES = ("1%", "5%", "15%")
-SAMPLED_PIXELS = 800_000
+SAMPLED_PIXELS = 600_000
 
 
 def counted(name, test):

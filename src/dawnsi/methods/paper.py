@@ -71,10 +71,11 @@ class PaperDawn(Sampler):
     @classmethod
     def defaults(cls, training: Simulator, budget: Budget, published: bool) -> PaperSettings:
         cosine = dataclasses.replace(PUBLISHED_SCHEDULE, decay="cosine")
+        short = dataclasses.replace(SHORT_SCHEDULE, batch=4)  # which the antithetic pairs double
         return PaperSettings(
             channels=training.examples.channels,
             patch=training.patch,
-            schedule=cosine if published else SHORT_SCHEDULE,
+            schedule=cosine if published else short,
             widths=(16, 32) if is_small(training.patch) else (16, 32, 64, 128),
             **cls.left_out,
         )

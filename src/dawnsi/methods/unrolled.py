@@ -1,6 +1,6 @@
 """InverseUNetODE, the paper's Table 5: an unrolled network that gives one answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from pydantic import PositiveInt
@@ -12,6 +12,8 @@ from dawnsi.methods.published import PUBLISHED_SCHEDULE, SHORT_SCHEDULE, Publish
 from dawnsi.nets import HyperUNet
 from dawnsi.operators import Operator
 from dawnsi.training import Batch, Budget, Simulator
+
+_SHORT_SCHEDULE = replace(SHORT_SCHEDULE, adam_rate=0.02, muon_rate=0.04)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +47,7 @@ class Unrolled(Published):
         return UnrolledSettings(
             channels=channels,
             patch=training.patch,
-            schedule=PUBLISHED_SCHEDULE if published else SHORT_SCHEDULE,
+            schedule=PUBLISHED_SCHEDULE if published else _SHORT_SCHEDULE,
             **({} if channels == 1 else {"layers": 5, "hidden": 8, "widest": 112}),
         )
 
