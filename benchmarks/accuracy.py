@@ -6,7 +6,7 @@ import sys
 import time
 
 import numpy as np
-from tasks import TASKS, arguments, header, images, model_path, row
+from tasks import MINUTES, TASKS, arguments, header, images, model_path, row
 
 import dawnsi
 from dawnsi.evaluation import psnr
@@ -17,7 +17,7 @@ def train(options, name):
     task, (training, _) = TASKS[name], images(options, name)
 
     start = time.perf_counter()
-    model = dawnsi.train(training, task.operator, minutes=options.minutes or task.minutes)
+    model = dawnsi.train(training, task.operator, minutes=options.minutes or MINUTES[name])
     seconds = time.perf_counter() - start
     model.save(model_path(options, name), overwrite=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

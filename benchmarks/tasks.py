@@ -2,26 +2,11 @@
 
 import argparse
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
+from dawnsi.experiments.tasks import TASKS as PROBLEMS
 
-PERIODIC_BLUR = "blur:sigma=3,boundary=periodic"
-
-
-class Task(NamedTuple):
-    file: str
-    operator: str
-    minutes: float
-
-
-TASKS = {
-    "mnist": Task("mnist.npz", PERIODIC_BLUR, 2),
-    "mnist-long": Task("mnist.npz", PERIODIC_BLUR, 15),
-    "cifar10": Task("cifar10.npz", PERIODIC_BLUR, 3),
-    "stl10": Task("stl10_64.npz", PERIODIC_BLUR, 5),
-    "headct": Task("mednist_headct64.npz", "radon:angles=360,arc=360,detectors=129", 4),
-}
+MINUTES = {"mnist": 2, "mnist-long": 15, "cifar10": 3, "stl10": 5, "headct": 4}
+TASKS = {name: PROBLEMS[name.removesuffix("-long")] for name in MINUTES}
 
 
 def arguments(description):
@@ -39,10 +24,9 @@ def arguments(description):
 
 def images(options, name):
     """The images to train on, and those to score on."""
-    with np.load(options.data / TASKS[name].file) as archive:
-        training = archive["train_images"]
-        if not options.tuning:
-            return training, archive["test_images"]
+    training = TASKS[name].images(options.data, "train_images")
+    if not options.tuning:
+        return training, TASKS[name].images(options.data, "test_images")
     kept = min(1000, len(training) // 10)
     return training[:-kept], training[-kept:]
 

@@ -49,7 +49,6 @@ _QUICK_SAMPLERS = {
     "dawn-paper": _QUICK_FLOW,
     "diffusion": {"samples": 4, "steps": 100},
 }
-_GUIDANCES = (0.25, 0.5, 1, 2, 4)
 _TUNING_IMAGES = 2
 
 
@@ -187,15 +186,20 @@ class Study:
         )
 
     def _tune(self, task: Task, model: Model) -> float:
-        """The guidance that does best on a few training images."""
+        """The guidance that does best on a few training images, doubled or halved from 2."""
         truth = self.images(task, "train_images")[:_TUNING_IMAGES]
         measurement = self.measured(task, truth, "5%")
 
+        @functools.cache
         def error(guidance: float) -> float:
             mean = self.solve(model.adjusted(guidance=guidance, samples=2), measurement).mean
             return float(np.square(mean - truth).mean())
 
-        return min(_GUIDANCES, key=error)
+        best = 2.0
+        for factor in (2, 0.5):
+            while error(factor * best) < 0.99 * error(best):
+                best *= factor
+        return best
 
     def _claim_folder(self) -> None:
         """Results of two budgets must never mix."""

@@ -54,7 +54,7 @@ def _row(task: Task, key: str, scores: dict[str, Any]) -> list[str]:
         cell("steps", ","),
         cell("psnr", ".2f"),
         cell("ssim", ".3f"),
-        cell("mse_standardised", ".3f"),
+        f"{scores['mse'] / 255**2:.4f}" if task.is_ct else cell("mse_standardised", ".3f"),
         cell("misfit_standardised", ".3f"),
         cell("coverage", ".0%"),
         cell("std_over_error", ".2f"),
