@@ -63,6 +63,18 @@ def test_epochs_train_as_published(small, tmp_path):
     assert (model.settings["schedule.adam_rate"], model.settings["steps"]) == (1e-4, 100)
 
 
+def test_ct_is_measured_from_minus_1_to_1(small):
+    (task,) = small.chosen(ct=True)
+    np.testing.assert_allclose(small.images(task)[:, 0], discs(3, (8, 8), 1) / 127.5 - 1, atol=1e-6)
+
+
+def test_other_images_are_not_given_old_scores(small, tmp_path):
+    small.scores(task := small.chosen()[0], "linear")
+    np.savez(tmp_path / "mnist.npz", train_images=discs(9), test_images=discs(3))
+    with pytest.raises(InputError, match="other mnist images"):
+        Study(small.folder, tmp_path, small.minutes, limit=2).scores(task, "linear")
+
+
 def test_a_folder_keeps_to_one_budget_and_to_its_own_files(small):
     small.remembered("anything", dict)
     with pytest.raises(InputError, match=r"a run of 0\.001 minutes, not 3 minutes"):

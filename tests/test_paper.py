@@ -185,6 +185,8 @@ def test_the_generator_learns_its_examples_and_does_not_solve():
     generated = model.generate(2000)
     np.testing.assert_allclose(generated.mean(0), signals.mean(0), atol=0.6)
     np.testing.assert_allclose(generated.std(0), 3, rtol=0.15)
+    with pytest.raises(dawnsi.InputError, match="Ask for 1 to"):
+        model.generate(0)
     with pytest.raises(dawnsi.InputError, match="generate"):
         model.solve(signals[0])
 

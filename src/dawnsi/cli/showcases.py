@@ -42,7 +42,7 @@ def reproduce(
         float | None, Option(help="The training time for each model. The default is 5.")
     ] = None,
     epochs: Annotated[
-        int | None, Option(help="Train and sample as published instead. The paper took 3000.")
+        int | None, Option(help="Train and sample as published instead. Its flows took 3000.")
     ] = None,
     limit: Annotated[int, Option(help="The number of test images.")] = 16,
     task: Annotated[

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from dawnsi.evaluation import Case
 from dawnsi.evaluation.figures import Panel, gallery, span_of
 from dawnsi.experiments.study import VARIANTS, Study, markdown
-from dawnsi.experiments.tables import COMPARED
+from dawnsi.experiments.tables import COMPARED, DAW_NOTE
 
 _FLOWS = ("daw", "dawn-paper", "dawn")
 _NOISES = ("1%", "3%", "5%", "10%", "20%")
@@ -38,7 +38,7 @@ def noise_sweep(study: Study) -> str:
         ]
         parts += [f"### {task.name}", markdown(["PSNR", *_NOISES], psnr)]
         parts.append(save(study, f"noise-sweep-{task.name}", figure))
-    parts.append("The paper finds DAWN-SI ahead of DAW-SI from about 5% noise up.")
+    parts.append(f"The paper finds DAWN-SI ahead of DAW-SI from about 5% noise up. {DAW_NOTE}")
     return "\n\n".join(parts)
 
 

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import time
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,7 +48,7 @@ _QUICK_FLOW = {"samples": 16, "steps": 4}
 _QUICK_SAMPLERS = {
     "daw": _QUICK_FLOW,
     "dawn-paper": _QUICK_FLOW,
-    "diffusion": {"samples": 4, "steps": 100},
+    "diffusion": {"samples": 8, "steps": 64},
 }
 _TUNING_IMAGES = 2
 
@@ -106,18 +107,25 @@ class Study:
         self._claim_folder()
         if not (path := self.folder / f"{name}.json").exists():
             self.write(f"{name}.json", functools.partial(write_json, document=work()))
-        return json.loads(path.read_bytes())
+        return _read_json(path)
 
     def images(self, task: Task, split: str = "test_images") -> np.ndarray:
         """(N, C, rows, columns)."""
-        return _images(task.name, self.data, split)
+        images = _images(task.name, self.data, split)
+        mark = [len(images), zlib.crc32(images[:: 1 + len(images) // 500].tobytes())]
+        if self.remembered(f"{task.name}/{split}", lambda: mark) != mark:
+            raise InputError(
+                f"{self.folder} holds results for other {task.name} images. Give the same --data "
+                "to resume, or choose another output folder."
+            )
+        return images
 
     def operator(self, task: Task) -> Operator:
         return as_operator(task.operator).sized(self.images(task).shape[2:])
 
     def model(self, task: Task, key: str) -> Model:
         """Trained unless it is in the folder already, with its sampler set and tuned."""
-        self._claim_folder()
+        self.images(task, "train_images")  # which must be those that it trained on
         name, variant = f"{task.name}/{key}.safetensors", VARIANTS[key]
         if not (self.folder / name).exists():
             self.write(name, self._train(task, variant).save)
@@ -137,6 +145,7 @@ class Study:
 
     def scores(self, task: Task, key: str, noise: str = "5%") -> dict[str, Any]:
         """The means over the test images, with the noise level estimated."""
+        self.images(task)  # which must be those that were scored
         name = f"{task.name}/{key}-{noise.rstrip('%')}-percent-{self.limit}-images"
         return self.remembered(name, lambda: self._score(task, key, noise))
 
@@ -164,14 +173,14 @@ class Study:
                 facts["std_over_error"] = math.sqrt(spread)
         scores = Reference.of([self.images(task)]).scores(truth, mean, measurement, operator)
         facts |= {name: float(np.nanmean(values)) for name, values in scores.items()}
-        return facts | {"count": len(truth)}
+        return facts | {"count": len(truth), "psnr_std": float(scores["psnr"].std())}
 
     def _train(self, task: Task, variant: Variant) -> Model:
         def progress(stage: str, done: float) -> None:
             self.progress(f"{task.name}, {variant.title}: {stage.lower()}", done)
 
-        examples = self.images(task, "train_images")
-        steps = self.epochs and math.ceil(self.epochs * len(examples) / PUBLISHED_SCHEDULE.batch)
+        examples, batch = self.images(task, "train_images"), PUBLISHED_SCHEDULE.batch
+        steps = self.epochs and math.ceil(self.epochs * len(examples) / batch)
         return train(
             examples,
             task.operator,
@@ -179,7 +188,7 @@ class Study:
             steps=steps,
             method=variant.method,
             recipe="paper" if self.epochs and variant.method != "dawn" else "default",
-            settings=variant.settings,
+            settings={**variant.settings, **({"schedule.batch": batch} if steps else {})},
             axes="SCYX",
             device=self.device,
             progress=progress,
@@ -192,12 +201,14 @@ class Study:
 
         @functools.cache
         def error(guidance: float) -> float:
-            mean = self.solve(model.adjusted(guidance=guidance, samples=2), measurement).mean
-            return float(np.square(mean - truth).mean())
+            """That of two samples' mean, less the variance that more samples would remove."""
+            found = self.solve(model.adjusted(guidance=guidance, samples=2), measurement)
+            removed = (1 / 2 - 1 / model.settings["samples"]) * np.square(found.std)
+            return float(np.mean(np.square(found.mean - truth) - removed))
 
         best = 2.0
         for factor in (2, 0.5):
-            while error(factor * best) < 0.99 * error(best):
+            while error(factor * best) < error(best) - 0.01 * abs(error(best)):
                 best *= factor
         return best
 
@@ -209,7 +220,7 @@ class Study:
                 raise InputError(f"{self.folder} holds other files. Choose a new output folder.")
             with new_file(path, overwrite=False) as draft:
                 write_json(draft, mine)
-        elif (theirs := json.loads(path.read_bytes())) != mine:
+        elif (theirs := _read_json(path)) != mine:
             raise InputError(
                 f"{self.folder} holds a run of {theirs.get('budget')}, not {self.budget}. Give "
                 "that budget to resume it, or choose another output folder."
@@ -218,7 +229,16 @@ class Study:
 
 @functools.lru_cache(maxsize=2)
 def _images(task: str, folder: Path | None, split: str) -> np.ndarray:
-    return as_batches(TASKS[task].images(folder, split), None, 2)[0]
+    """CT is in [−1, 1], as in the paper. That sets the sinogram's range, and so the noise."""
+    (images,) = as_batches(TASKS[task].images(folder, split), None, 2)
+    return images / np.float32(127.5) - 1 if TASKS[task].is_ct else images
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError:
+        raise InputError(f"{path} is damaged. Delete it, and run again.") from None
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -1,12 +1,16 @@
 """Tables 1 and 2, and the effect of the misfit term."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
+
+from scipy import stats
 
 from dawnsi.experiments.study import LINEAR, VARIANTS, Study, markdown
 from dawnsi.experiments.tasks import Task
 
 COMPARED = ("diffusion", "unrolled", "daw", "dawn-paper", "dawn")
+DAW_NOTE = "DAW-SI trains with noise here, as the paper says. Its released code trains without."
 
 
 def deblurring(study: Study) -> str:
@@ -25,22 +29,38 @@ def misfit(study: Study) -> str:
 
 def _table(study: Study, task: Task, keys: Sequence[str]) -> str:
     results = {key: study.scores(task, key) for key in keys}
-    header = ["Method", "Steps", "PSNR", "SSIM", "MSE", "Misfit", "90% covers", "Std over error"]
-    header += ["Time", *["Published PSNR / SSIM / MSE / misfit"] * bool(task.published)]
+    header = ["Method", "Steps", "PSNR", "Fixed peak", "SSIM", "MSE", "Misfit", "90% covers"]
+    header += [
+        "Std over error",
+        "Time",
+        *["Published PSNR / SSIM / MSE / misfit"] * bool(task.published),
+    ]
     rows = [_row(task, key, scores)[: len(header)] for key, scores in results.items()]
     samplers = [
-        f"{VARIANTS[key].title}: {', '.join(f'{k}={v}' for k, v in scores['sampler'].items())}."
+        _sampler_note(VARIANTS[key].title, scores["sampler"])
         for key, scores in results.items()
         if scores.get("sampler")
     ]
     notes = [
         f"{study.budget} of training for each method, on "
         f"{len(study.images(task, 'train_images')):,} images. {results[keys[0]]['count']} test "
-        "images at 5% noise. Time is for one posterior.",
+        "images at 5% noise; ± is the std over them. Time is for one posterior.",
+        *[DAW_NOTE] * ("daw" in keys and bool(task.published)),
         *["The paper did not use this data, so its values do not compare."] * (not task.published),
         *samplers,
     ]
     return "\n\n".join([f"### {task.name}", markdown(header, rows), "\n".join(notes)])
+
+
+def _sampler_note(title: str, sampler: dict[str, Any]) -> str:
+    """The settings, and what so few samples would cost even a perfect sampler of a Gaussian."""
+    number, settings = sampler["samples"], (f"{name}={value}" for name, value in sampler.items())
+    excess = 1 + 1 / number
+    covered = 2 * stats.t.cdf(stats.norm.ppf(0.95) / math.sqrt(excess), number - 1) - 1
+    return (
+        f"{title}: {', '.join(settings)}. Perfect samples would lose "
+        f"{10 * math.log10(excess):.2f} dB at that number, and cover {covered:.0%}."
+    )
 
 
 def _row(task: Task, key: str, scores: dict[str, Any]) -> list[str]:
@@ -52,9 +72,10 @@ def _row(task: Task, key: str, scores: dict[str, Any]) -> list[str]:
     return [
         linear if key == LINEAR else VARIANTS[key].title,
         cell("steps", ","),
-        cell("psnr", ".2f"),
+        f"{scores['psnr']:.2f} ± {scores['psnr_std']:.1f}",
+        cell("psnr_fixed_peak", ".2f"),
         cell("ssim", ".3f"),
-        f"{scores['mse'] / 255**2:.4f}" if task.is_ct else cell("mse_standardised", ".3f"),
+        f"{scores['mse'] / 4:.4f}" if task.is_ct else cell("mse_standardised", ".3f"),
         cell("misfit_standardised", ".3f"),
         cell("coverage", ".0%"),
         cell("std_over_error", ".2f"),

@@ -49,7 +49,7 @@ class PaperSettings(SamplerSettings):
 class PaperDawn(Sampler):
     name = "dawn-paper"
     Settings = PaperSettings
-    adjustable = ("samples", "sampler", "steps")
+    adjustable: ClassVar[tuple[str, ...]] = ("samples", "sampler", "steps")
     left_out: ClassVar[dict[str, Any]] = {}
     settings: PaperSettings
 
@@ -155,6 +155,7 @@ class Unconditional(PaperDawn):
 
     name = "si"
     needs_operator = False
+    adjustable = ("sampler", "steps")
     left_out: ClassVar[dict[str, Any]] = Daw.left_out | {"data_embedding": "none", "alpha": 0}
 
 

@@ -94,10 +94,9 @@ class Sampler(Published):
         """One centred sample for each item, starting from its `white`."""
 
     def estimate(self, measurement: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-        """Eqs. 17 and 18. The starting points are the same at every call."""
+        """Eqs. 17 and 18. The starting points are seeded by the measurement."""
         shape = (self.settings.samples, self.settings.channels, *self.settings.patch)
-        white = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(sigma.device)
-        samples = self.samples(measurement, sigma, white.expand(len(sigma), *shape))
+        samples = self.samples(measurement, sigma, more_noise(measurement, shape)())
         return samples.mean(1), samples.std(1).clamp(min=1e-6)
 
     def deviations(self, measurement: Tensor, sigma: Tensor, mean: Tensor, white: Tensor) -> Tensor:
@@ -117,9 +116,9 @@ class Sampler(Published):
         return 10 * self.loss(batch, 0, torch.Generator(batch.sigma.device).manual_seed(0)).log10()
 
 
-def more_noise(white: Tensor) -> Callable[[], Tensor]:
-    """A stream of draws like `white`. Each item's is seeded by its own values, not its batch."""
-    seeds = white.flatten(1)[:, 0].float().cpu().view(torch.int32).tolist()
+def more_noise(items: Tensor, shape: Shape | None = None) -> Callable[[], Tensor]:
+    """A stream of white draws of `shape`, or the items' own, each seeded by its item alone."""
+    seeds = items.flatten(1)[:, 0].float().cpu().view(torch.int32).tolist()
     streams = [torch.Generator().manual_seed(seed % 2**32) for seed in seeds]
-    shape = white.shape[1:]
-    return lambda: torch.stack([torch.randn(shape, generator=g) for g in streams]).to(white)
+    shape = shape or items.shape[1:]
+    return lambda: torch.stack([torch.randn(shape, generator=g) for g in streams]).to(items)

@@ -1,6 +1,7 @@
 """Change a method's frozen settings by name, as `--set name=value` does."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,8 @@ def changed(settings: Any, changes: Mapping[str, Any]) -> Any:
     for name, value in changes.items():
         if name not in known:
             raise InputError(f"There is no setting '{name}'. Choose from: {', '.join(known)}.")
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InputError(f"Cannot set {name}: it must be finite.")
         outer, _, inner = name.rpartition(".")
         single = isinstance(known[name], tuple) and not isinstance(value, list | tuple)
         (values[outer] if outer else values)[inner] = (value,) if single else value

@@ -66,7 +66,8 @@ class Model:
         if method.conditional or not isinstance(method, Sampler):
             raise InputError(f"A {method.name} model solves. To generate, train with --method si.")
         shape = torch.Size((card.channels, *card.patch))
-        if not 1 <= number <= (most := MAX_VALUES // shape.numel()):
+        most = MAX_VALUES // shape.numel()
+        if not 1 <= number <= most:
             raise InputError(f"Ask for 1 to {most:,} signals, not {number:,}.")
         generator = torch.Generator().manual_seed(check_seed(seed))
         white = torch.randn(1, number, *shape, generator=generator).to(device)
