@@ -22,8 +22,9 @@ from dawnsi.training import Budget, Examples, Progress, Scaling, Simulator, fit,
 CENTRES, SPREAD, NOISE = np.array([[60.0, 30.0], [48.0, 54.0]]), 3.0, 2.0
 TOTALS = (86.0, 95.0)
 """The first rules out a lobe. At the second, both are plausible."""
-_SETTINGS = {"network": "dense", "widths": (96, 96, 96), "schedule.batch": 384, "steps": 20}
-_STEPS, _SAMPLES = 8000, 20_000
+_SETTINGS = {"network": "dense", "widths": (48,) * 5, "steps": 20}
+_SETTINGS |= {"schedule.batch": 384, "schedule.adam_rate": 0.01, "schedule.muon_rate": 0.02}
+_STEPS, _SAMPLES = 6000, 20_000
 
 
 class Total(Operator):
