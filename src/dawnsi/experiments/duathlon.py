@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from scipy.special import softmax
 from torch import Tensor
 
-from dawnsi.experiments.figures import save
-from dawnsi.experiments.study import Study, markdown
+from dawnsi.experiments.output import markdown, save
+from dawnsi.experiments.study import Study
 from dawnsi.methods.paper import PaperDawn, Unconditional
 from dawnsi.noise import Noise
 from dawnsi.operators import Operator

@@ -1,23 +1,16 @@
 """Figures 4 to 11."""
 
-import functools
-
 from matplotlib.figure import Figure
 
 from dawnsi.evaluation import Case
 from dawnsi.evaluation.figures import Panel, gallery, span_of
-from dawnsi.experiments.study import VARIANTS, Study, markdown
+from dawnsi.experiments.output import markdown, save
+from dawnsi.experiments.study import VARIANTS, Study
 from dawnsi.experiments.tables import COMPARED, DAW_NOTE
 
 _FLOWS = ("daw", "dawn-paper", "dawn")
 _NOISES = ("1%", "3%", "5%", "10%", "20%")
 _METRICS = {"mse_standardised": "MSE", "misfit_standardised": "Misfit", "ssim": "SSIM"}
-
-
-def save(study: Study, name: str, figure: Figure) -> str:
-    """Write the figure, and return the line that shows it."""
-    study.write(f"{name}.png", functools.partial(figure.savefig, dpi=100))
-    return f"![{name}]({name}.png)"
 
 
 def noise_sweep(study: Study) -> str:

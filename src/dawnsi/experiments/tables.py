@@ -6,7 +6,8 @@ from typing import Any
 
 from scipy import stats
 
-from dawnsi.experiments.study import LINEAR, VARIANTS, Study, markdown
+from dawnsi.experiments.output import markdown
+from dawnsi.experiments.study import LINEAR, VARIANTS, Study
 from dawnsi.experiments.tasks import Task
 
 COMPARED = ("diffusion", "unrolled", "daw", "dawn-paper", "dawn")
