@@ -63,6 +63,11 @@ class Layout:
         return "S" in self.axes
 
     @property
+    def single(self) -> "Layout":
+        """The layout of one of the examples."""
+        return Layout(self.axes.replace("S", ""))
+
+    @property
     def _batch_axes(self) -> str:
         return "SC" + "".join(axis for axis in self.axes if axis in _SPATIAL)
 

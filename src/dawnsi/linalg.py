@@ -23,6 +23,11 @@ def item_range(x: Tensor) -> Tensor:
     return x.flatten(1).amax(1) - x.flatten(1).amin(1)
 
 
+def by_channel(x: Tensor) -> Tensor:
+    """All values of each channel: (N, C, ...) → (C, values)."""
+    return x.transpose(0, 1).flatten(1)
+
+
 def interpolate(x: Tensor, knots: Tensor, values: Tensor) -> Tensor:
     """Piecewise-linear look-up, constant beyond the ends.
 

@@ -106,7 +106,7 @@ class Posterior:
         if samples < 2:
             raise InputError("A statistic takes at least 2 samples.")
         mean, seed = self._solution.mean, _settled(seed)
-        single = Layout(self.layout.axes.replace("S", ""))
+        single = self.layout.single
         step = max(1, _VALUES_AT_ONCE // mean[0].size)
 
         def evaluate(item: int) -> np.ndarray:

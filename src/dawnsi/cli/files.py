@@ -46,7 +46,7 @@ def stacked(
                 f"{format_shape(signal.array.shape)}, so their results cannot be stacked. "
                 "Run the command once for each size."
             )
-    layout = Layout("S" + layouts[0].axes.replace("S", ""))
+    layout = Layout("S" + layouts[0].single.axes)
     return layout.from_batch(np.concatenate(batches)), layout, names
 
 
@@ -112,7 +112,7 @@ def region_summary(
     posterior: Posterior, region: str | None, threshold: float | None, level: float, seed: int
 ) -> dict[str, Any]:
     """The region's mean in each channel and, with a threshold, how many of its pixels pass it."""
-    single = Layout(posterior.layout.axes.replace("S", ""))
+    single = posterior.layout.single
     shape = posterior.layout.to_batch(posterior.mean).shape[2:]
     mask = read_region(region, shape) if region else np.ones(shape, bool)
     samples = max(_REGION_SAMPLES, math.ceil(2 / (1 - level)))

@@ -16,7 +16,7 @@ from dawnsi.api import load, train
 from dawnsi.api.inputs import as_batches, as_operator
 from dawnsi.api.simulating import measure
 from dawnsi.errors import InputError
-from dawnsi.evaluation import Reference
+from dawnsi.evaluation import Diagnostics, Reference
 from dawnsi.experiments.linear import tuned_filter
 from dawnsi.experiments.tasks import TASKS, Task
 from dawnsi.io import new_file, write_json
@@ -96,12 +96,11 @@ class Study:
         present = [task for task in kind if self.data and (self.data / task.file).is_file()]
         return present or [task for task in kind if task.published]
 
-    def write(self, name: str, writer: Callable[[Path], object]) -> Path:
+    def write(self, name: str, writer: Callable[[Path], object]) -> None:
         """Write one file of the folder, whole or not at all."""
         self._claim_folder()
         with new_file(self.folder / name, overwrite=True) as draft:
             writer(draft)
-        return self.folder / name
 
     def remembered(self, name: str, work: Callable[[], Any]) -> Any:
         self._claim_folder()
@@ -167,10 +166,11 @@ class Study:
             facts["steps"] = model.card.training.steps
             facts["sampler"] = {name: model.settings[name] for name in model.method.adjustable}
             if posterior.std is not None:
-                lower, upper = posterior.interval(0.9)
-                facts["coverage"] = float(np.mean((lower <= truth) & (truth <= upper)))
-                spread = np.square(posterior.std).sum() / np.square(mean - truth).sum()
-                facts["std_over_error"] = math.sqrt(spread)
+                diagnostics = Diagnostics()
+                diagnostics.add_std(truth, mean, posterior.std)
+                diagnostics.add_interval(0.9, truth, *posterior.interval(0.9))
+                summary = diagnostics.summary()
+                facts |= summary | {"coverage": summary["coverage"]["0.9"]}
         scores = Reference.of([self.images(task)]).scores(truth, mean, measurement, operator)
         facts |= {name: float(np.nanmean(values)) for name, values in scores.items()}
         return facts | {"count": len(truth), "psnr_std": float(scores["psnr"].std())}

@@ -18,7 +18,7 @@ from dawnsi import fourier
 from dawnsi.flow import adams, interpolant
 from dawnsi.fourier import spatial_shape
 from dawnsi.hardware import mixed_precision
-from dawnsi.linalg import interpolate, item_mean, per_item
+from dawnsi.linalg import by_channel, interpolate, item_mean, per_item
 from dawnsi.methods.base import Method, Settings
 from dawnsi.nets import UNet, UNetShape
 from dawnsi.noise import Noise
@@ -233,7 +233,7 @@ class Dawn(Method):
             noisy = clean.measurement + sigma * white
             (inverse,) = self.prior.posterior_means(self.operator, noisy, sigma[None], [1.0])
             error = clean.signal - inverse
-            unit = error.transpose(0, 1).flatten(1).square().mean(1).sqrt().clamp(min=1e-5)
+            unit = by_channel(error).square().mean(1).sqrt().clamp(min=1e-5)
             self.log_error[knot] = unit.log().reshape_as(self.prior.mean)
             self.source_spectrum[knot] = self._spectra(error / self.log_error[knot].exp()).mean(0)
 

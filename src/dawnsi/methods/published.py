@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.hardware import chunks
+from dawnsi.linalg import by_channel
 from dawnsi.methods.base import Method, Settings
 from dawnsi.operators import Operator
 from dawnsi.training import Batch, Schedule, Simulator
@@ -54,7 +55,7 @@ class Published(Method):
     @torch.no_grad()
     def prepare(self, training: Simulator) -> None:
         batch = training.draw(256, training.noise.at(1))
-        self.centre.copy_(batch.signal.transpose(0, 1).flatten(1).mean(1).reshape_as(self.centre))
+        self.centre.copy_(by_channel(batch.signal).mean(1).reshape_as(self.centre))
         self.loudest.copy_(batch.sigma.max().clamp(min=1e-3))
         x = batch.signal[:1] + 1
         for _ in range(10):  # the power method

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from dawnsi import fourier
 from dawnsi.fourier import Shape, spatial_shape
-from dawnsi.linalg import per_item
+from dawnsi.linalg import by_channel, per_item
 from dawnsi.operators import Operator
 
 
@@ -31,9 +31,9 @@ class StationaryGaussian(nn.Module):
 
     def fit(self, signals: Tensor, periodic: bool) -> None:
         """Unless the signals count as periodic, a taper hides the jump at their borders."""
-        values = signals.transpose(0, 1).flatten(1)
+        values = by_channel(signals)
         self.mean.copy_(values.mean(1).reshape_as(self.mean))
-        border = signals[..., [0, -1]].transpose(0, 1).flatten(1)
+        border = by_channel(signals[..., [0, -1]])
         self.background.copy_(border.mean(1).reshape_as(self.mean))
         covariance = torch.atleast_2d(values.cov()).cpu()
         self.colours.copy_(torch.linalg.eigh(covariance).eigenvectors)
