@@ -1,4 +1,5 @@
-"""Train the tiny model that pins the current file format, and note what it answers."""
+"""Train the tiny model that pins the current file format, note what it answers, and cut a run
+short."""
 
 import json
 from pathlib import Path
@@ -24,3 +25,14 @@ if __name__ == "__main__":
     }
     lists = {name: values.astype(float).round(2).tolist() for name, values in answers.items()}
     path.with_suffix(".json").write_text(json.dumps(lists) + "\n")
+
+    small = {"encoder.widths": (8, 8), "velocity.widths": (8, 8), "schedule.batch": 8}
+    halfway = iter([False] * 5 + [True])
+    dawnsi.train(
+        discs(60, (12, 12)),
+        "blur:sigma=1,boundary=periodic",
+        steps=12,
+        settings=small,
+        checkpoint=path.with_suffix(".checkpoint"),
+        stop=halfway.__next__,
+    )

@@ -1,6 +1,7 @@
 """Seeded signals for the tests."""
 
 import numpy as np
+import torch
 
 
 def discs(number, shape=(24, 24), seed=0):
@@ -31,3 +32,13 @@ def gaussian_fields(number, side, seed=0):
 
 def rms(x):
     return float(np.sqrt(np.mean(np.square(x, dtype=float))))
+
+
+def dense(operator, shape):
+    """The operator's matrix."""
+    basis = torch.eye(int(np.prod(shape)), dtype=torch.float64).reshape(-1, 1, *shape)
+    return operator(basis).flatten(1).numpy().T
+
+
+def covered(truth, interval):
+    return np.mean((interval[0] <= truth) & (truth <= interval[1]))

@@ -151,13 +151,14 @@ def test_the_noise_is_reported_in_the_users_units(model, truth, measurement, noi
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (np.full((24, 24), np.nan), "576 NaN"),
+        (np.full((24, 24), np.nan), "all its values are NaN"),
+        (np.full((24, 24), np.inf), "576 infinite"),
         (np.zeros((24, 24), complex), "complex"),
         (np.zeros((0, 24, 24)), "empty"),
         (np.zeros((24, 24, 3)), "1 channel"),
         ("b.npy", "a path"),
         (np.zeros(24), "--axes"),
-        (np.broadcast_to(np.uint8(0), (8000, 8000)), "past the limit"),
+        (np.broadcast_to(np.uint8(0), (40_000, 40_000)), "past the limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -190,9 +191,10 @@ class TestModelFile:
         np.testing.assert_array_equal(before.interval(), after.interval())
         np.testing.assert_array_equal(before.sample(2, 0), after.sample(2, 0))
 
-    def test_format_1_still_opens_and_solves_alike(self):
-        expected = json.loads((FIXTURES / "format-1.json").read_text())
-        posterior = dawnsi.load(FIXTURES / "format-1.safetensors").solve(expected["measurement"])
+    @pytest.mark.parametrize("name", ["format-1", "format-2"])
+    def test_each_format_still_opens_and_solves_alike(self, name):
+        expected = json.loads((FIXTURES / f"{name}.json").read_text())
+        posterior = dawnsi.load(FIXTURES / f"{name}.safetensors").solve(expected["measurement"])
         found = {
             "mean": posterior.mean,
             "std": posterior.std,

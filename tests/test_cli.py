@@ -7,33 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from conftest import summary
 from matplotlib.image import imread
 from PIL import Image
 from signals import discs, rms
-
-from dawnsi.cli import main
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, model_file, measurement):
-    """Runs a command line in a fresh folder that holds `model` and `b.npy`."""
-    monkeypatch.chdir(tmp_path)
-    Path("model").write_bytes(model_file.read_bytes())
-    np.save("b.npy", measurement[:3])
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["dawnsi", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        output = "".join(capsys.readouterr())
-        assert stop.value.code == status, output
-        return output
-
-    return run
-
-
-def summary():
-    return json.loads(Path("out/summary.json").read_text())
 
 
 def test_help_does_not_import_the_heavy_libraries():
@@ -154,11 +131,11 @@ def test_results_are_replaced_only_on_request_and_never_mixed(run):
     [
         ("solve nowhere.npy --model model -o out", "no file or folder 'nowhere.npy'"),
         ("solve b.npy --model b.npy -o out", "not a whole dawnsi model"),
-        ("solve b.npy --operator blur:sigma=2 -o out", "dawnsi train"),
+        ("solve b.npy --operator downsample:factor=2 -o out", "dawnsi train"),
         ("solve b.npy --model model --level 90 -o out", "such as 0.9"),
         ("solve b.npy --model model --noise 0-20% -o out", "one noise level"),
         ("solve b.npy --model model --axes SYXC -o out", "do not fit"),
-        ("solve b.npy --model model --format png -o out", "npy, npz or tif"),
+        ("solve b.npy --model model --format png -o out", "npy, npz, tif"),
         ("solve b.npy --model model --samples 99999999999 -o out", "samples of this input"),
         ("solve b.npy --model model --region b.npy -o out", "signal's size"),
         ("solve b.npy --model model -o b.npy/out", "not a folder"),

@@ -8,8 +8,9 @@ from PIL import Image
 from signals import discs
 
 from dawnsi import InputError
-from dawnsi.api.inputs import as_batches, as_operator
+from dawnsi.api.inputs import as_batches
 from dawnsi.io import new_folder, read_one, read_signals, write_array
+from dawnsi.specs import as_operator
 
 GREY = discs(1, (12, 20))[0]
 COLOUR = np.moveaxis(discs(3, (12, 20)), 0, -1).copy()
@@ -149,7 +150,7 @@ def test_pickles_are_not_loaded(tmp_path):
 
 
 def test_a_huge_picture_is_refused_before_it_is_decoded(tmp_path):
-    Image.new("1", (7000, 7000)).save(path := tmp_path / "huge.png")
+    Image.new("1", (12_000, 12_000)).save(path := tmp_path / "huge.png")
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(InputError, match="past the limit"):
         read_signals(path)

@@ -18,6 +18,8 @@ from dawnsi.operators import Blur, Radon
         (".02", Noise(0.02, 0.02, False)),
         (1e-7, Noise(1e-7, 1e-7, False)),
         ((0, 3), Noise(0, 3, False)),
+        ("Poisson", Noise(0, 0, False, (0, 0))),
+        ("poisson:gain=0.5-2, read=1.5,offset=100", Noise(1.5, 1.5, False, (0.5, 2), 100)),
     ],
 )
 def test_levels_are_read(written, expected):
@@ -52,7 +54,7 @@ def test_the_level_is_estimated_from_the_measurement(operator, sigma):
         torch.tensor(discs(30, (40 + margin, 40 + margin))[:, None] * 1.0)
     ).float()
     bands = Bands(operator, (40, 40), clean.device)
-    ratios = bands.noise_level(clean + sigma * torch.randn_like(clean)) / sigma
+    ratios = bands.noise_level(bands.power(clean + sigma * torch.randn_like(clean))) / sigma
     assert ratios.mean() == pytest.approx(1, abs=0.05)
     assert ratios.std() < 0.05
 
@@ -60,5 +62,41 @@ def test_the_level_is_estimated_from_the_measurement(operator, sigma):
 def test_the_estimate_does_not_collapse_where_the_signal_reaches_every_band():
     smooth = Blur(sigma=0.6)(torch.tensor(discs(40, (48, 48))[:, None], dtype=torch.float32))
     clean = (radon := Radon(16, size=48))(smooth)
-    ratios = Bands(radon, (48, 48), clean.device).noise_level(clean + 20 * torch.randn_like(clean))
+    bands = Bands(radon, (48, 48), clean.device)
+    ratios = bands.noise_level(bands.power(clean + 20 * torch.randn_like(clean)))
     assert ratios.min() / 20 > 0.6
+
+
+def test_photon_noise_is_counted_in_whole_photons():
+    counts = dawnsi.simulate(np.full((200, 200), 112.0), "identity", "poisson:gain=4,offset=100")
+    photons = (counts - 100) / 4
+    np.testing.assert_allclose(photons, photons.round(), atol=1e-3)
+    assert [photons.mean(), photons.var()] == pytest.approx([3, 3], rel=0.03)
+
+
+@pytest.mark.parametrize("noise", ["auto", "poisson"])
+@pytest.mark.parametrize(("gain", "read"), [(1, 0), (3, 9)])
+def test_gain_and_read_noise_are_estimated(gain, read, noise):
+    stated = f"poisson:gain={gain},read={read}"
+    measurement = dawnsi.simulate(discs(1, (256, 256), seed=3)[0], Blur(2), stated)
+    found = dawnsi.solve(measurement, Blur(2), method="wiener", noise=noise).details
+    assert found["gain"] == pytest.approx(gain, rel=0.12)
+    assert found["read"] == pytest.approx(read, abs=2.5)
+
+
+def test_even_noise_is_not_taken_for_photons():
+    measurement = dawnsi.simulate(discs(20, (96, 96)), Blur(1.5), "3%")
+    assert not dawnsi.solve(measurement, Blur(1.5), method="cgls").details["gain"].any()
+
+
+def test_error_bars_hold_in_the_dark_and_in_the_light_under_photon_noise():
+    truth = discs(40, (48, 48), seed=1)
+    model = dawnsi.train(discs(300, (48, 48))[:, 12:36, 12:36], "identity", "poisson", steps=200)
+    lower, upper = model.solve(dawnsi.simulate(truth, "identity", "poisson:gain=3")).interval(0.9)
+    for part in (truth < 50, truth > 180):
+        assert np.mean(((lower <= truth) & (truth <= upper))[part]) == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_model_for_even_noise_widens_its_bars_for_photons(model):
+    measurement = dawnsi.simulate(discs(1, (128, 128), seed=3)[0], model.operator, "poisson:gain=1")
+    assert "grows with the signal" in model.solve(measurement).verdict.reason

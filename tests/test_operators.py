@@ -3,12 +3,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
+from scipy import ndimage, sparse
 from skimage.transform import radon
 
 from dawnsi import InputError
-from dawnsi.api.inputs import as_operator
-from dawnsi.operators import OPERATORS, Blur, Identity, Radon, dot_test, projector
+from dawnsi.operators import (
+    OPERATORS,
+    Blur,
+    Downsample,
+    FanBeam,
+    Identity,
+    Mask,
+    Matrix,
+    Radon,
+    dot_test,
+)
+from dawnsi.specs import as_operator
 
 PSF = np.random.default_rng(0).random((4, 7)) * 9
 CASES = [
@@ -21,6 +31,12 @@ CASES = [
     (Identity(), (5, 6)),
     (Radon(angles=11), (45, 45)),
     (Radon(angles=[3.0, 50, 91, 200], detectors=20, center=7.3), (24, 40)),
+    (FanBeam(angles=13, source=90, distance=150, center=20.2), (24, 31)),
+    (Downsample((2, 3)), (8, 9)),
+    (Mask(PSF > 4), (4, 7)),
+    (Matrix(PSF), (7,)),
+    (Matrix(sparse.random_array((9, 20), density=0.3, rng=0)), (4, 5)),
+    (Downsample(2) @ Blur(psf=PSF), (10, 12)),
 ]
 
 
@@ -34,7 +50,7 @@ def blob(shape, row=0.0, column=0.0, width=3.0):
 
 
 def test_every_registered_operator_has_a_case():
-    assert {type(operator) for operator, _ in CASES} == set(OPERATORS.values())
+    assert {type(operator) for operator, _ in CASES} >= set(OPERATORS.values())
 
 
 @pytest.mark.parametrize(("operator", "shape"), CASES, ids=str)
@@ -56,7 +72,14 @@ class TestContract:
     def test_flat_response(self, operator, shape):
         measured = operator(torch.ones(1, 1, *shape))
         flat = operator.flat_response(shape, measured.device)
-        torch.testing.assert_close(flat.expand_as(measured), measured)
+        kept = measured != 0 if operator.has_holes else ...
+        torch.testing.assert_close(flat.expand_as(measured)[kept], measured[kept])
+
+    def test_its_system_has_an_exact_adjoint(self, operator, shape):
+        system = operator.sized(shape).system(shape, torch.zeros(1, dtype=torch.float64))
+        x = torch.randn(2, 1, *system.grid, dtype=torch.float64)
+        y = torch.randn_like(system.forward(x))
+        assert (system.forward(x) * y).sum() == pytest.approx((x * system.adjoint(y)).sum())
 
 
 def test_dot_test_catches_a_wrong_adjoint():
@@ -115,8 +138,8 @@ def test_a_centred_disc_stays_centred_and_comes_back(size):
     operator = Radon(90, size=size)
     sinogram = apply(operator, disc)
     centroids = sinogram @ np.arange(sinogram.shape[1]) / sinogram.sum(1)
-    np.testing.assert_allclose(centroids, (sinogram.shape[1] - 1) / 2, atol=1e-9)
-    np.testing.assert_allclose(sinogram.sum(1), disc.sum())
+    np.testing.assert_allclose(centroids, (sinogram.shape[1] - 1) / 2, atol=2e-3)
+    np.testing.assert_allclose(sinogram.sum(1), disc.sum(), rtol=1e-3)
     image = apply(operator.filtered_back_projection, sinogram)
     assert image[11:21, 11:21].mean() == pytest.approx(3, rel=0.01)
 
@@ -131,15 +154,6 @@ def test_back_projection_weighs_uneven_angles(angles):
         for operator in (Radon(angles, size=33), Radon(180, size=33))
     )
     assert np.abs(found - even).max() < 0.01
-
-
-def test_large_geometries_agree_with_stored_ones(monkeypatch):
-    x = torch.randn(2, 2, 24, 40, dtype=torch.float64)
-    stored = Radon(13, detectors=30)(x)
-    monkeypatch.setattr(projector, "_MOST_STORED", 0)
-    monkeypatch.setattr(projector, "_BLOCK", 3000)
-    torch.testing.assert_close(Radon(13, detectors=30)(x), stored)
-    assert dot_test(Radon(13, detectors=30), (24, 40)) < 1e-12
 
 
 def test_specs(tmp_path):

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from signals import field_spectrum, gaussian_fields, rms
+from signals import covered, field_spectrum, gaussian_fields, rms
 
 import dawnsi
 from dawnsi.evaluation import Diagnostics
@@ -11,10 +11,6 @@ from dawnsi.operators import Blur
 from dawnsi.posterior import Estimate
 from dawnsi.uncertainty.calibrate import conformal_quantiles
 from dawnsi.uncertainty.calibration import SCORES
-
-
-def covered(truth, interval):
-    return np.mean((interval[0] <= truth) & (truth <= interval[1]))
 
 
 def statuses(model, measurement, **options):

@@ -7,7 +7,7 @@ from dawnsi.errors import InputError, NotApplicableError
 
 if TYPE_CHECKING:
     from dawnsi import operators
-    from dawnsi.api import evaluate, load, simulate, solve, train
+    from dawnsi.api import evaluate, load, read_scan, simulate, solve, train
     from dawnsi.model import Model
     from dawnsi.posterior import Posterior
 
@@ -20,6 +20,7 @@ __all__ = [
     "evaluate",
     "load",
     "operators",
+    "read_scan",
     "simulate",
     "solve",
     "train",

@@ -53,7 +53,7 @@ def run_demo(
         scored(mean, "dawnsi mean", "dawnsi"),
     ]
     with new_folder(folder, overwrite, FILES) as draft:
-        gallery([top, [*drawn, std]]).savefig(draft / FILES[0], dpi=100)
+        gallery([top, [*drawn, std]]).save(draft / FILES[0])
         write_json(draft / FILES[1], scores)
         model.save(draft / FILES[2])
     return scores

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from dawnsi.errors import InputError, format_shape
+from dawnsi.memory import slabs
 
-MAX_PIXELS = 2**25
-"""The most pixels in one signal or measurement: 5,792², or 322³."""
+MAX_PIXELS = 2**30
+"""The most pixels in one signal or measurement: 32,768², or 1,024³."""
 
-MAX_VALUES = 2**31
-"""The most numbers in one input, or in one request for samples."""
+MAX_VALUES = 2**36
+"""The most numbers in one input."""
 
-_SPATIAL = "TZYX"
+SPATIAL = "TZYX"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Layout:
         """Check the stated `axes` of an array, or infer them given `ndim` spatial axes."""
         layout = cls(axes.upper() if axes else _infer_axes(shape, ndim))
         named = layout.axes
-        if set(named) - set("SC" + _SPATIAL) or len(set(named)) < len(named) or not layout.ndim:
+        if set(named) - set("SC" + SPATIAL) or len(set(named)) < len(named) or not layout.ndim:
             raise InputError(
                 f"Cannot read the axes '{named}'. Use S for examples, C for colour and T, Z, Y, X "
                 "for space, each at most once, as in SYX or YXC."
@@ -41,12 +42,12 @@ class Layout:
                 f"The axes '{named}' do not fit an array of shape {format_shape(shape)}: "
                 f"give {len(shape)} letters."
             )
-        if layout.ndim > 3 or layout.ndim != (ndim or layout.ndim):
+        if layout.ndim != (ndim or layout.ndim):
             raise InputError(
                 f"The axes '{named}' have {layout.ndim} spatial axes, but this problem takes "
-                f"{ndim or 'at most 3'}. Use S for an axis that counts examples."
+                f"{ndim}. Use S for an axis that counts examples."
             )
-        extent = tuple(n for n, axis in zip(shape, named, strict=True) if axis in _SPATIAL)
+        extent = tuple(n for n, axis in zip(shape, named, strict=True) if axis in SPATIAL)
         if math.prod(extent) > MAX_PIXELS:
             raise InputError(
                 f"A signal of {format_shape(extent)} is past the limit of {MAX_PIXELS:,} pixels. "
@@ -56,7 +57,7 @@ class Layout:
 
     @property
     def ndim(self) -> int:
-        return sum(axis in _SPATIAL for axis in self.axes)
+        return sum(axis in SPATIAL for axis in self.axes)
 
     @property
     def many(self) -> bool:
@@ -67,9 +68,17 @@ class Layout:
         """The layout of one of the examples."""
         return Layout(self.axes.replace("S", ""))
 
+    def for_signals(self, ndim: int, channels: int) -> "Layout":
+        """The layout of the signals behind measurements that have this one."""
+        if ndim != self.ndim and self.axes.startswith("SC"):
+            return Layout("SC" + SPATIAL[-ndim:])
+        if ndim != self.ndim:
+            return Layout("S" * self.many + SPATIAL[-ndim:] + "C" * (channels > 1))
+        return Layout(self.axes + "C" * (channels > 1 and "C" not in self.axes))
+
     @property
     def _batch_axes(self) -> str:
-        return "SC" + "".join(axis for axis in self.axes if axis in _SPATIAL)
+        return "SC" + "".join(axis for axis in self.axes if axis in SPATIAL)
 
     @property
     def sample_axes(self) -> str:
@@ -98,7 +107,7 @@ def _rearrange(array: np.ndarray, source: str, target: str) -> np.ndarray:
 
 def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
     ndim = ndim or min(max(len(shape), 1), 2)
-    spatial, spare = _SPATIAL[-ndim:], len(shape) - ndim
+    spatial, spare = SPATIAL[-ndim:], len(shape) - ndim
     if spare == 0:
         return spatial
     if spare == 1:
@@ -113,8 +122,11 @@ def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
     )
 
 
-def as_array(data: Any, name: str) -> np.ndarray:
-    """`data`, an array or a tensor, as a NumPy array of finite real numbers."""
+def as_array(data: Any, name: str, holes: bool = False) -> np.ndarray:
+    """`data`, an array or a tensor, as a NumPy array of finite real numbers.
+
+    With `holes`, what is missing may be NaN or masked, and comes back as NaN.
+    """
     if hasattr(data, "detach"):
         data = data.detach().cpu()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
@@ -122,6 +134,8 @@ def as_array(data: Any, name: str) -> np.ndarray:
         raise InputError(
             f"{name} is a path, not an array. Read it first, as with dawnsi.io.read_signals."
         )
+    if np.ma.is_masked(data) and holes:
+        data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
     if np.ma.is_masked(data):
         raise InputError(f"{name} has masked values. Fill them or crop them out.")
     try:
@@ -132,12 +146,21 @@ def as_array(data: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} holds {array.dtype.name} values, not real numbers.")
     if array.size == 0:
         raise InputError(f"{name} is empty.")
-    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
-        raise InputError(
-            f"{name} has {np.count_nonzero(~np.isfinite(array)):,} NaN or infinite values. "
-            "Fill them or crop them out."
-        )
+    check_size(name, array.shape)
+    wrong = np.isinf if holes else lambda x: ~np.isfinite(x)
+    if array.dtype.kind == "f" and (bad := sum(np.count_nonzero(wrong(x)) for x in slabs(array))):
+        kind = "infinite" if holes else "NaN or infinite"
+        remedy = "Set them to NaN, which means missing" if holes else "Fill them or crop them out"
+        raise InputError(f"{name} has {bad:,} {kind} values. {remedy}.")
     return array
+
+
+def check_size(name: object, shape: tuple[int, ...], limit: int = MAX_VALUES) -> None:
+    if math.prod(shape) > limit:
+        raise InputError(
+            f"{name} holds {format_shape(shape)} values, past the limit of {limit:,}. "
+            "Use a part of it."
+        )
 
 
 def like(array: np.ndarray, template: Any) -> Any:

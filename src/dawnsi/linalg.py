@@ -66,3 +66,18 @@ def conjugate_gradient(
             size,
         )
     return solution
+
+
+def largest_eigenvalue(matrix: LinearMap, start: Tensor, steps: int) -> float:
+    """Of a symmetric map on the whole of `start`, from below, by Lanczos steps."""
+    vector, before, length = start / start.norm(), torch.zeros_like(start), 0.0
+    tridiagonal = torch.zeros(steps + 1, steps + 1, dtype=torch.float64)
+    for step in range(steps):
+        image = matrix(vector) - length * before
+        tridiagonal[step, step] = diagonal = float((image * vector).sum())
+        image = image - diagonal * vector
+        if not (length := float(image.norm())) > 1e-5 * abs(diagonal):
+            break
+        tridiagonal[step + 1, step] = length
+        before, vector = vector, image / length
+    return float(torch.linalg.eigvalsh(tridiagonal[:steps, :steps])[-1])

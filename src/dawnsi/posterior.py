@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from dawnsi.errors import InputError
-from dawnsi.layout import MAX_VALUES, Layout, as_array, like
+from dawnsi.layout import Layout, as_array, like
 from dawnsi.uncertainty import Verdict, check_level
 
-_VALUES_AT_ONCE = 2**24
+_VALUES_AT_ONCE, _MOST_SAMPLED = 2**24, 2**33
 
 
 class Solution(Protocol):
@@ -20,12 +20,16 @@ class Solution(Protocol):
     mean: np.ndarray
     std: np.ndarray | None
     noise: np.ndarray
+    details: dict[str, np.ndarray]
     verdicts: list[Verdict]
 
-    def half_width(self, level: float) -> np.ndarray: ...
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]: ...
 
-    def samples(self, items: range, draws: range, seed: int) -> np.ndarray:
-        """(items, draws, C, *spatial). Each sample depends on only the seed and its two indices."""
+    def samples(self, items: range, draws: range, seed: int, first: int = 0) -> np.ndarray:
+        """(items, draws, C, *spatial). Each sample depends on only the seed and its two indices.
+
+        Items are counted from `first`.
+        """
 
 
 @dataclass(frozen=True)
@@ -65,13 +69,21 @@ class Posterior:
         mean: The reconstruction.
         std: The RMS error to expect at each pixel, or None from a method with no uncertainty.
         noise: The noise's standard deviation, as stated or estimated; for many, one each.
+        details: What else was found, by name: the photon noise's "gain" and "read", a method's
+            "steps", and an operator's unknown "parameters".
+        operator: The operator, with all that it left to the measurement settled.
         verdicts: Whether the model applies, for each measurement. The results of one that was
             refused are NaN, unless the solve was forced.
     """
 
-    def __init__(self, solution: Solution, layout: Layout, template: Any) -> None:
-        self._solution, self.layout, self._template = solution, layout, template
-        self.mean = self._present(solution.mean.copy())  # the user may edit it
+    def __init__(
+        self, solution: Solution, layout: Layout, template: Any, operator: Any, first: int = 0
+    ) -> None:
+        self._solution, self.layout, self.operator, self._first = solution, layout, operator, first
+        self._template = template.new_empty(0) if hasattr(template, "new_empty") else None
+        self._solved = np.isfinite([item.flat[0] for item in solution.mean])
+        self.details = {name: x if layout.many else x[0] for name, x in solution.details.items()}
+        self.mean = self._present(solution.mean)
         self.std: Any = None if solution.std is None else self._present(solution.std)
         self.noise = solution.noise if layout.many else float(solution.noise[0])
         self.verdicts = solution.verdicts
@@ -79,21 +91,24 @@ class Posterior:
     @property
     def verdict(self) -> Verdict:
         """The worst of `verdicts`."""
-        return max(self.verdicts, key=lambda v: ("ok", "widened", "refused").index(v.status))
+        return max(self.verdicts, key=lambda verdict: verdict.severity)
 
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
         """The lower and upper bounds that hold a share `level` of the true pixels."""
-        mean, half = self._solution.mean, self._uncertain.half_width(level)
-        return self._present(mean - half), self._present(mean + half)
+        lower, upper = self._uncertain.interval(check_level(level))
+        return self._present(lower), self._present(upper)
 
     def sample(self, number: int = 32, seed: int | None = None) -> Any:
         """Plausible signals. Their axis leads, or follows the one that counts measurements."""
         mean = self._solution.mean
-        if not 1 <= number <= MAX_VALUES // mean.size:
+        if not 1 <= number <= _MOST_SAMPLED // mean.size:
             raise InputError(
-                f"Ask for 1 to {MAX_VALUES // mean.size:,} samples of this input, not {number:,}."
+                f"Ask for 1 to {_MOST_SAMPLED // mean.size:,} samples of this input, not "
+                f"{number:,}."
             )
-        samples = self._uncertain.samples(range(len(mean)), range(number), _settled(seed))
+        samples = self._uncertain.samples(
+            range(len(mean)), range(number), _settled(seed), self._first
+        )
         return like(self.layout.from_samples(samples), self._template)
 
     def statistic(
@@ -113,11 +128,13 @@ class Posterior:
             values: list[Any] = []
             for start in range(0, samples, step):
                 draws = range(start, min(start + step, samples))
-                drawn = self._uncertain.samples(range(item, item + 1), draws, seed)
+                drawn = self._uncertain.samples(range(item, item + 1), draws, seed, self._first)
                 values += map(function, like(single.from_samples(drawn), self._template))
             return np.array([as_array(value, "The function's value") for value in values], float)
 
-        solved = [item for item in range(len(mean)) if np.isfinite(mean[item].flat[0])]
+        solved = np.flatnonzero(self._solved).tolist()
+        if not solved:
+            return Estimate(np.full((len(mean), samples), np.nan), 1)
         found = np.stack([evaluate(item) for item in solved])
         values = np.full((len(mean), *found.shape[1:]), np.nan)
         values[solved] = found

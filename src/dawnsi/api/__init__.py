@@ -1,8 +1,9 @@
 """The top-level functions."""
 
 from dawnsi.api.evaluating import evaluate
+from dawnsi.api.scans import read_scan
 from dawnsi.api.simulating import simulate
 from dawnsi.api.solving import load, solve
 from dawnsi.api.training import train
 
-__all__ = ["evaluate", "load", "simulate", "solve", "train"]
+__all__ = ["evaluate", "load", "read_scan", "simulate", "solve", "train"]

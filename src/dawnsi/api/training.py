@@ -1,22 +1,29 @@
 """`dawnsi.train`."""
 
 import dataclasses
-from collections.abc import Mapping
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 import dawnsi
-from dawnsi.api.inputs import as_batches, as_operator
+from dawnsi import ranks
+from dawnsi.api.fine_tuning import taken_over
+from dawnsi.api.problems import examples_of, pose
+from dawnsi.api.solving import ModelLike, general_for, load
 from dawnsi.errors import InputError
 from dawnsi.hardware import check_seed, pick_device
-from dawnsi.methods import method_named
+from dawnsi.methods import Learned, method_named
+from dawnsi.methods.settings import flattened
 from dawnsi.model import Card, Model
 from dawnsi.model.card import Part
 from dawnsi.noise import Noise, NoiseLike
-from dawnsi.operators import Operator
-from dawnsi.training import Budget, Examples, Progress, Scaling, Simulator, fit, no_progress
+from dawnsi.operators import Absent, Identity, Operator
+from dawnsi.specs import OperatorLike, as_operator
+from dawnsi.training import Budget, Checkpoint, Examples, Progress, fit, no_progress
 from dawnsi.uncertainty import calibrate, calibration_steps
 
 _DEFAULT_MINUTES = 5
@@ -24,9 +31,13 @@ _DEFAULT_MINUTES = 5
 
 def train(
     signals: Any,
-    operator: Operator | str | None = None,
-    noise: NoiseLike = "0-20%",
+    operator: OperatorLike | None = None,
+    noise: "NoiseLike | None" = None,
     *,
+    measurements: Any = None,
+    forward: bool = False,
+    start: ModelLike | None = None,
+    general: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
     method: str = "dawn",
@@ -35,54 +46,121 @@ def train(
     axes: str | None = None,
     seed: int = 0,
     device: str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    stop: Callable[[], bool] = lambda: False,
     progress: Progress = no_progress,
 ) -> Model:
-    """Learn the posterior for one operator from clean example signals, and calibrate it.
+    """Learn the posterior from clean example signals, and calibrate it.
 
     Args:
         signals: An array with examples along its first axis, or a list of arrays of any sizes.
-        operator: An operator, or its spec. The method si needs none.
-        noise: The range to be ready for: shares of the clean measurement's range ("0-20%"), or
-            standard deviations in its units ("0.01-0.05").
+        operator: An operator, a family of them, a spec or a function. A prior needs none.
+        noise: The range to be ready for: shares of the clean measurement's range ("0-20%", the
+            default), standard deviations in its units ("0.01-0.05"), or "poisson".
+        measurements: One for each signal, in place of an operator. By default no noise is added.
+        forward: Learn the measurements from the signals, and not the reverse.
+        start: A model to fine-tune. From a general one, `signals` may be None.
+        general: Make a model that takes any units, and the flaws of real measurements. The signals
+            then lie in [0, 1].
         minutes: The whole call's time, calibration included. With no budget given, 5.
         steps: A budget in steps instead. With the same seed, such a run repeats exactly on a CPU.
-        method: dawn; or one from the paper: dawn-paper, daw, si, diffusion or unrolled.
+        method: dawn, regression or unfolding; a prior: pca, flow, autoregressive or vae; or one
+            from the paper: dawn-paper, daw, si, diffusion or unrolled.
         recipe: With "paper", the method is built and optimised as published.
         settings: Changes to the method's settings, such as {"alpha": 0}.
         axes: The meaning of the axes, such as "SYX", where the shape leaves it open.
+        checkpoint: A file that keeps the run's state. If it exists, the run goes on from there.
+        stop: Asked after each step. Once it is true, the model is calibrated as it stands.
     """
+    ranks.join()
     budget = Budget(_DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
-    kind, noise = method_named(method, recipe), Noise.parse(noise)
-    if operator is None and kind.needs_operator:
-        raise InputError("Name the instrument with --operator, as in blur:sigma=3.")
-    operator = as_operator("identity" if operator is None else operator)
-    seed, target = check_seed(seed), pick_device(device)
-    examples = Examples([x for batch in as_batches(signals, axes, operator.ndim) for x in batch])
-    patch = examples.patch_shape(operator)
-    operator, scaling = operator.sized(patch), Scaling.of(examples.signals)
-    training, held_out = (
-        Simulator(part, patch, operator, noise, scaling, target, 2 * seed + index)
-        for index, part in enumerate(examples.split(patch, np.random.default_rng(seed)))
-    )
-
+    kind, seed, target = method_named(method, recipe), check_seed(seed), pick_device(device)
+    instrument = Absent() if operator is None else as_operator(operator)
+    changes = dict(settings or {})
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
-        learner = kind.untrained(training, budget, recipe == "paper", settings or {})
-        reserve = calibration_steps if kind.calibrated else lambda steps: 0
+        if start is not None:
+            if measurements is not None:
+                raise InputError("Fine-tuning takes an operator, not pairs.")
+            base = (
+                start
+                if isinstance(start, Model)
+                else load(general_for(instrument) if start == "general" else start, device)
+            )
+            problem, learner = taken_over(
+                base, signals, instrument, noise, axes, seed, target, changes
+            )
+            general = base.card.any_units
+        else:
+            examples, paired = _examples(kind, signals, measurements, instrument, axes, forward)
+            level = Noise.parse(("0-20%" if paired is None else 0) if noise is None else noise)
+            instrument = Identity() if method == "si" and operator is None else instrument
+            problem = pose(kind, examples, instrument, level, target, seed, paired, general=general)
+            learner = problem.kind.untrained(problem.training, budget, recipe == "paper", changes)
+        training, held_out = problem.training, problem.held_out
+        facts = {
+            "method": Part(name=learner.name, settings=dataclasses.asdict(learner.settings)),
+            "operator": Part(name=problem.operator.name, settings=problem.operator.settings()),
+            "noise": training.noise,
+            "scaling": training.scaling,
+            "seed": seed,
+            **problem.measured(),
+        }
+        about = {
+            "method": learner.name,
+            "operator": problem.operator.settings(),
+            "noise": str(training.noise),
+            "budget": [minutes, steps],
+            "seed": seed,
+            "data": [len(training.examples), training.scaling.low, training.scaling.high],
+            **{f"setting {name}": value for name, value in flattened(learner.settings).items()},
+        }
+        saved = checkpoint and Checkpoint(Path(checkpoint), json.loads(json.dumps(about)))
+        reserve = calibration_steps if learner.calibrated else lambda steps: 0
         schedule = learner.settings.schedule
-        record = fit(learner, schedule, training, held_out, budget, reserve, progress)
+        record = fit(
+            learner, schedule, training, held_out, budget, reserve, progress, saved or None, stop
+        )
     calibration = calibrate(learner, held_out, record.steps, progress)
+    learner.operator = problem.operator
     card = Card(
         made_by=f"dawnsi {dawnsi.__version__}",
-        method=Part(name=kind.name, settings=dataclasses.asdict(learner.settings)),
-        operator=Part(name=operator.name, settings=operator.settings()),
-        noise=noise,
-        scaling=scaling,
-        channels=examples.channels,
-        patch=patch,
+        channels=training.examples.channels,
+        patch=training.patch,
         calibrated_levels=len(calibration.log_sigma),
-        seed=seed,
-        seconds=budget.elapsed(),
+        seconds=budget.elapsed() + record.earlier_seconds,
         training=record,
+        any_units=general,
+        **facts,
     )
     return Model(learner, calibration, card)
+
+
+def _examples(
+    kind: type[Learned],
+    signals: Any,
+    measurements: Any,
+    operator: Operator,
+    axes: str | None,
+    forward: bool,
+) -> tuple[Examples, Examples | None]:
+    if signals is None:
+        raise InputError(
+            "Give example signals; or start from a general model, with --from general."
+        )
+    if measurements is None:
+        if forward:
+            raise InputError("Learning the forward direction takes pairs. Give --measurements.")
+        if isinstance(operator, Absent) and kind.needs_operator:
+            raise InputError(
+                "Name the instrument with --operator, as in blur:sigma=3, or give --measurements."
+            )
+        return examples_of(signals, axes, Identity() if kind.name == "si" else operator), None
+    if not isinstance(operator, Absent):
+        raise InputError("Give --operator or --measurements, not both.")
+    examples = examples_of(signals, axes, operator)
+    try:
+        paired = examples_of(measurements, axes, operator)
+    except InputError:  # the stated axes are the signals', and measurements may have others
+        paired = examples_of(measurements, None, operator)
+    return (paired, examples) if forward else (examples, paired)

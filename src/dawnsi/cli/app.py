@@ -1,5 +1,6 @@
 """The program. Each command imports the library only when it runs, so that --help is instant."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -8,9 +9,11 @@ from typer import Option
 
 import dawnsi
 from dawnsi.cli.console import note
-from dawnsi.cli.models import evaluate, info, train
+from dawnsi.cli.models import evaluate, info
 from dawnsi.cli.showcases import demo, reproduce
-from dawnsi.cli.signals import generate, simulate, solve
+from dawnsi.cli.signals import generate, simulate
+from dawnsi.cli.solving import solve
+from dawnsi.cli.training import train
 from dawnsi.errors import InputError
 
 app = typer.Typer(
@@ -41,6 +44,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing torch would else spend a fifth of its time collecting
     try:
         app(prog_name="dawnsi")
     except (InputError, OSError) as error:

@@ -1,4 +1,4 @@
-"""The commands that make, score and describe models."""
+"""The commands that score and describe models."""
 
 import json
 from pathlib import Path
@@ -10,75 +10,29 @@ from typer import Option
 import dawnsi
 from dawnsi.cli.console import note, progress_bars, show_table
 from dawnsi.cli.options import (
-    OPERATOR,
     Axes,
     Changes,
     Data,
     Device,
-    File,
     Folder,
+    Instrument,
     ModelFile,
     Overwrite,
     Seed,
+    SolveMethod,
+    SolveModel,
 )
-
-
-def train(
-    data: Data,
-    output: File,
-    operator: Annotated[str | None, Option(metavar="SPEC", help=OPERATOR)] = None,
-    noise: Annotated[
-        str, Option(help="The range to be ready for: shares (0-20%) or data units (0.01-0.05).")
-    ] = "0-20%",
-    minutes: Annotated[
-        float | None, Option(help="The time budget, calibration included. The default is 5.")
-    ] = None,
-    steps: Annotated[int | None, Option(help="A budget in steps, which repeats exactly.")] = None,
-    method: Annotated[
-        str, Option(help="dawn; or from the paper: dawn-paper, daw, si, diffusion or unrolled.")
-    ] = "dawn",
-    recipe: Annotated[
-        str, Option(help="default; or paper, to build and optimise the method as published.")
-    ] = "default",
-    changes: Changes = None,
-    axes: Axes = None,
-    seed: Seed = 0,
-    device: Device = "auto",
-    overwrite: Overwrite = False,
-) -> None:
-    """Train and calibrate a model on example signals."""
-    from dawnsi.api.inputs import as_settings, files_in
-    from dawnsi.cli.files import protect
-    from dawnsi.io import check_file, read_signals
-
-    check_file(output, overwrite)
-    signals = read_signals(data, "train_images")
-    settings = as_settings(changes or [])
-    protect([*signals, *files_in(operator), settings.get("encoder_from")], [output])
-    with progress_bars() as progress:
-        model = dawnsi.train(
-            signals,
-            operator,
-            noise,
-            minutes=minutes,
-            steps=steps,
-            method=method,
-            recipe=recipe,
-            settings=settings,
-            axes=axes,
-            seed=seed,
-            device=device,
-            progress=progress,
-        )
-    model.save(output, overwrite)
-    show_table(model.info().items())
-    typer.echo(f"Wrote {output}")
 
 
 def evaluate(
     data: Data,
-    model: Annotated[Path, Option(metavar="FILE", help="From dawnsi train.")],
     output: Folder,
+    model: SolveModel = None,
+    operator: Instrument = None,
+    method: SolveMethod = None,
+    measurements: Annotated[
+        str | None, Option(metavar="DATA", help="One for each signal, in place of simulated ones.")
+    ] = None,
     noise: Annotated[
         str | None, Option(help="The default is a quarter of the way up the trained range: 5%.")
     ] = None,
@@ -94,17 +48,23 @@ def evaluate(
 
     Writes metrics.json and report.html.
     """
-    from dawnsi.cli.files import load_model
+    from dawnsi import ranks
     from dawnsi.evaluation.report import FILES
     from dawnsi.io import check_folder, read_signals
+    from dawnsi.specs import as_settings
 
     check_folder(output, overwrite, FILES)
-    solver, signals = load_model(model, device, changes), read_signals(data, "test_images")
+    signals = read_signals(data, "test_images")
     with progress_bars() as progress:
         evaluation = dawnsi.evaluate(
             signals,
-            solver,
+            model,
             noise,
+            operator=operator,
+            method=method,
+            settings=as_settings(changes or []),
+            measurements=measurements and read_signals(measurements, "test_images"),
+            device=device,
             limit=limit,
             samples=samples,
             axes=axes,
@@ -112,6 +72,8 @@ def evaluate(
             name=Path(data).name,
             progress=progress,
         )
+    if ranks.rank():
+        return
     evaluation.save(output, overwrite)
     metrics = evaluation.metrics
     rows = [

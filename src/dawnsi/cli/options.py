@@ -5,11 +5,25 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-SOURCES = "a file (npy, npz, PNG, JPEG, TIFF), a folder, a quoted glob or file.npz:key."
-OPERATOR = (
-    "The instrument: blur:sigma=3 or blur:psf=kernel.png, with boundary=open or periodic; "
-    "radon:angles=60,arc=180, with detectors=, size= and center=; or identity."
+SOURCES = (
+    "a file (TIFF, PNG, JPEG, DICOM, NIfTI, HDF5, MATLAB, NetCDF, CSV, npy, npz), a folder, a "
+    "quoted glob or file.h5:key."
 )
+OPERATOR = (
+    "The instrument: blur:sigma=3, blur:psf=kernel.png, radon:angles=60,arc=180, fanbeam:source=…, "
+    "identity, mask:missing=0.5, downsample:factor=4, matrix:path=A.npy or python:module:name. "
+    "Join several with +."
+)
+Instrument = Annotated[str | None, Option("--operator", metavar="SPEC", help=OPERATOR)]
+SolveModel = Annotated[Path | None, Option("--model", metavar="FILE", help="From dawnsi train.")]
+SolveMethod = Annotated[
+    str | None,
+    Option(
+        "--method",
+        help="With no model: fbp, wiener, cgls, richardson-lucy, tv, mle, tikhonov, map or "
+        "langevin. With a prior for a model: map or langevin.",
+    ),
+]
 Data = Annotated[
     str,
     Argument(
@@ -23,7 +37,7 @@ File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file t
 Axes = Annotated[
     str | None,
     Option(
-        help="The array's axes, as in SYX or YXC: S counts examples, C is colour, ZYX is space."
+        help="The array's axes, as in SYX or YXC: S counts examples, C is colour, TZYX is space."
     ),
 ]
 Changes = Annotated[

@@ -76,6 +76,10 @@ class Diagnostics:
         credibility = tarp_credibility(truth, samples, self._rng)
         self._add("tarp", (credibility[:, None] <= _TARP_CREDIBILITY).sum(0), len(credibility))
 
+    def merge(self, other: "Diagnostics") -> None:
+        for key, totals in other._totals.items():
+            self._add(key, *totals)
+
     def summary(self) -> dict[str, Any]:
         """The diagnostics of whatever was added, as JSON values."""
         ratios = {key: np.divide(a, b or np.nan) for key, (a, b) in self._totals.items()}

@@ -22,6 +22,8 @@ def ssim(truth: np.ndarray, estimate: np.ndarray, peak: np.ndarray) -> np.ndarra
     from skimage.metrics import structural_similarity
 
     window = min(7, (min(truth.shape[2:]) - 1) // 2 * 2 + 1)
+    if window < 3:
+        return np.full(len(truth), np.nan)
     return np.array(
         [
             structural_similarity(a, b, win_size=window, data_range=span, channel_axis=0)
@@ -51,18 +53,21 @@ class Reference:
         truth: np.ndarray,
         estimate: np.ndarray,
         measurement: np.ndarray,
-        operator: Callable[[Tensor], Tensor],
+        operator: Callable[[Tensor], Tensor] | None,
     ) -> dict[str, np.ndarray]:
         """Every metric. PSNR and SSIM see the estimate clipped to the span, less its foot."""
 
         def forward(signals: np.ndarray) -> np.ndarray:
-            return operator(torch.tensor(signals, dtype=torch.float32)).double().numpy()
+            if operator is None:
+                return np.full(measurement.shape, np.nan)
+            return operator(torch.tensor(signals, dtype=torch.float32)).detach().double().numpy()
 
         truth, estimate, span = truth.astype(float), estimate.astype(float), self.high - self.low
         clipped = estimate.clip(self.low, self.high) - self.low
         peak = np.ptp(truth.reshape(len(truth), -1), axis=1)
         peak = np.where(peak > 0, peak, span or 1)
-        clean, error = forward(truth), forward(estimate - truth)
+        clean, linear = forward(truth), getattr(operator, "linear", True)
+        error = forward(estimate - truth) if linear else forward(estimate) - clean
         standard = forward((truth - self.mean) / self.std)
 
         def relative(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -76,6 +81,11 @@ class Reference:
             "mse": _mean_square(estimate - truth),
             "mse_standardised": _mean_square((estimate - truth) / self.std),
             "misfit": relative(error, clean),
-            "misfit_standardised": relative(error / self.std, standard),
-            "data_misfit": _mean_square(clean + error - measurement) * clean[0].size / 2,
+            "misfit_standardised": relative(forward((estimate - truth) / self.std), standard)
+            * (1 if linear else np.nan),
+            "data_misfit": _mean_square(
+                np.where(np.isnan(measurement), 0, clean + error - measurement)
+            )
+            * clean[0].size
+            / 2,
         }

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dawnsi.evaluation.figures import Panel, gallery, span_of
+from dawnsi.evaluation.figures import Panel, gallery, save_png, span_of
 from dawnsi.io import new_folder, write_json
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Evaluation:
             metrics=self.metrics,
             reliability="crps" in self.metrics and _data_url(_reliability(self.metrics)),
             sweep="crps" in self.metrics and _data_url(_sweep(self.metrics["by_noise"])),
-            cases=_data_url(gallery([case.panels() for case in self.cases], size=2.1)),
+            cases=_data_url(gallery([case.panels() for case in self.cases], size=208)),
         )
 
 
@@ -110,7 +110,7 @@ def _sweep(rows: list[dict[str, Any]]) -> "Figure":
     return figure
 
 
-def _data_url(figure: "Figure") -> str:
+def _data_url(figure: Any) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
+    save_png(figure, buffer)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -46,7 +46,7 @@ def uncertainty(study: Study) -> str:
             arrays = (truth, measurement, found.mean, found.std, found.sample(4, seed=0))
             true, measured, mean, *rest = Case._make(["Truth", *(x[0] for x in arrays)]).panels()
             rows.append([true, measured, mean._replace(title=VARIANTS[key].title), *rest])
-        lines.append(save(study, f"uncertainty-{task.name}", gallery(rows, size=1.8)))
+        lines.append(save(study, f"uncertainty-{task.name}", gallery(rows, size=176)))
     return "\n\n".join(lines)
 
 
@@ -67,5 +67,5 @@ def comparison(study: Study) -> str:
                 ]
                 for index, image in enumerate(truth)
             ]
-        lines.append(save(study, f"gallery-{task.name}", gallery(rows, size=1.8)))
+        lines.append(save(study, f"gallery-{task.name}", gallery(rows, size=176)))
     return "\n\n".join(lines)

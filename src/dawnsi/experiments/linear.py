@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dawnsi.api.simulating import measure
-from dawnsi.noise import Bands, Noise
+from dawnsi.noise import Bands, Noise, Observation
 from dawnsi.operators import Operator
 from dawnsi.priors import StationaryGaussian
 
@@ -25,7 +25,8 @@ def tuned_filter(
 
     def solve(measurement: np.ndarray, weights: list[float]) -> list[Tensor]:
         data = torch.tensor(measurement, dtype=torch.float32)
-        return prior.posterior_means(operator, data, bands.noise_level(data), weights)
+        seen = Observation(operator, data, bands.noise_level(bands.power(data)))
+        return prior.posterior_means(seen, weights)
 
     trials = solve(measure(examples[:100], operator, noise, 0, range(100)), _WEIGHTS)
     errors = [float((x - signals[:100]).square().flatten(1).mean(1).log().mean()) for x in trials]

@@ -4,8 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from matplotlib.figure import Figure
-
+from dawnsi.evaluation.figures import save_png
 from dawnsi.experiments.study import Study
 
 
@@ -17,7 +16,7 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
 
 
-def save(study: Study, name: str, figure: Figure) -> str:
+def save(study: Study, name: str, figure: Any) -> str:
     """Write the figure, and return the line that shows it."""
-    study.write(f"{name}.png", functools.partial(figure.savefig, dpi=100))
+    study.write(f"{name}.png", functools.partial(save_png, figure))
     return f"![{name}]({name}.png)"

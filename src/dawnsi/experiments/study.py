@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dawnsi.api import load, train
-from dawnsi.api.inputs import as_batches, as_operator
+from dawnsi.api.inputs import as_batches
 from dawnsi.api.simulating import measure
 from dawnsi.errors import InputError
 from dawnsi.evaluation import Diagnostics, Reference
@@ -25,6 +25,7 @@ from dawnsi.model import Model
 from dawnsi.noise import Noise
 from dawnsi.operators import Operator
 from dawnsi.posterior import Posterior
+from dawnsi.specs import as_operator
 from dawnsi.training import Budget, Progress, no_progress
 
 

@@ -3,12 +3,16 @@
 from dawnsi.io.datasets import DATASETS, read_dataset
 from dawnsi.io.model_file import read_model, write_model
 from dawnsi.io.output import check_file, check_folder, new_file, new_folder
-from dawnsi.io.reading import Signal, read_one, read_signals
-from dawnsi.io.writing import FORMATS, format_of, write_array, write_json
+from dawnsi.io.reading import OVERVIEW, SUMMARY, read_matrix, read_one, read_signals, split_key
+from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.writing import FORMATS, format_of, result_suffix, write_array, write_json
 
 __all__ = [
     "DATASETS",
     "FORMATS",
+    "OVERVIEW",
+    "SUMMARY",
+    "Frame",
     "Signal",
     "check_file",
     "check_folder",
@@ -16,9 +20,12 @@ __all__ = [
     "new_file",
     "new_folder",
     "read_dataset",
+    "read_matrix",
     "read_model",
     "read_one",
     "read_signals",
+    "result_suffix",
+    "split_key",
     "write_array",
     "write_json",
     "write_model",

@@ -12,7 +12,8 @@ from torch import Tensor
 from dawnsi.errors import InputError
 from dawnsi.io.output import new_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 only added keys, whose defaults mean what version 1 did."""
 _KEY = "dawnsi"
 
 

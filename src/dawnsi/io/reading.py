@@ -1,54 +1,84 @@
-"""Find the files that a file name, a folder, a glob or `file.npz:key` stands for, and read them."""
+"""Find the files that a file name, a folder, a glob or `file.h5:key` stands for, and read them."""
 
 import glob
 import os
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dawnsi import memory
 from dawnsi.errors import InputError
 from dawnsi.io.datasets import DATASETS, read_dataset
-from dawnsi.io.formats import PICTURE, READERS, as_shown, check_size
-from dawnsi.layout import as_array
+from dawnsi.io.formats import MODULES, module_for, suffix_of
+from dawnsi.io.formats.pictures import PICTURE, as_shown
+from dawnsi.io.signal import Signal
+from dawnsi.layout import as_array, check_size
+
+SUMMARY, OVERVIEW = "summary.json", "overview.png"
+"""The two files by which a folder of results is known."""
+_KEYED = re.compile(rf"(.*(?:{'|'.join(map(re.escape, MODULES))})):(.+)", re.IGNORECASE)
+_KEPT_IN_MEMORY = 2**28  # bytes of one source; the rest waits on disk
 
 
-@dataclass(frozen=True)
-class Signal:
-    """The contents of one file: one signal or many."""
-
-    name: str
-    array: Any
-    axes: str | None = None
-    """What the file says of its axes, if anything."""
-    path: Path | None = None
+def split_key(source: str | os.PathLike[str]) -> tuple[str, str | None]:
+    text = os.fspath(source)
+    match = None if Path(text).exists() else _KEYED.fullmatch(text)
+    return (match[1], match[2]) if match else (text, None)
 
 
 def read_signals(
-    source: str | os.PathLike[str], split: str | None = None, backdrop: float = 1
+    source: str | os.PathLike[str],
+    split: str | None = None,
+    backdrop: float = 1,
+    holes: bool = False,
 ) -> list[Signal]:
-    """Read every file of `source`, in natural order.
+    """Read every file of `source`, in natural order. A DICOM series becomes one volume.
 
-    `split` is the key to prefer in an .npz. Transparency shows the `backdrop`: 1 is white, 0 black.
+    `split` is the key to prefer. Transparency shows the `backdrop`: 1 is white, 0 black. With
+    `holes`, values may be NaN.
     """
-    text, key = os.fspath(source), None
-    name, _, part = text.partition(":")
+    name, _, part = os.fspath(source).partition(":")
     if name in DATASETS and not Path(name).exists():
-        return [Signal(text, read_dataset(name, part or split or ""))]
-    if not Path(text).exists() and (match := re.fullmatch(r"(.*\.npz):(.+)", text, re.IGNORECASE)):
-        text, key = match.groups()
-    signals, values = [], 0
-    for path in _find(text):
-        signals.append(_read(path, key, split, backdrop))
-        check_size(text, (values := values + signals[-1].array.size,))
-    return signals
+        return [Signal(os.fspath(source), read_dataset(name, part or split or ""))]
+    text, key = split_key(source)
+    signals: list[Signal] = []
+    paths, size, spool, waiting = _find(text), 0, memory.Spool(), []
+    for path in paths:
+        signal = _read(path, key, split, backdrop, holes)
+        check_size(text, ((size := size + signal.array.nbytes) // 4,))
+        if paths[1:] and (size > _KEPT_IN_MEMORY or signal.array.nbytes >= memory.SMALL):
+            spool.add(signal.array)
+            waiting.append(len(signals))
+            signal = replace(signal, array=None)
+        signals.append(signal)
+    for index, array in zip(waiting, spool.arrays(), strict=True):
+        signals[index] = replace(signals[index], array=array)
+    return _with_series_joined(signals)
 
 
-def read_one(source: str | os.PathLike[str], backdrop: float = 1) -> Signal:
-    signals = read_signals(source, backdrop=backdrop)
+def read_one(source: str | os.PathLike[str], backdrop: float = 1, holes: bool = False) -> Signal:
+    signals = read_signals(source, backdrop=backdrop, holes=holes)
     if len(signals) > 1:
         raise InputError(f"{source} stands for {len(signals)} files. Name one.")
     return signals[0]
+
+
+def read_matrix(source: str) -> Any:
+    """An array, or a sparse matrix as SciPy or MATLAB saves one."""
+    import zipfile
+
+    from scipy import sparse
+
+    text, key = split_key(source)
+    path = _find(text)[0]
+    if suffix_of(path) == ".npz" and zipfile.is_zipfile(path) and not key:
+        with zipfile.ZipFile(path) as archive:
+            if "format.npy" in archive.namelist():
+                return sparse.load_npz(path)
+    array = _decoded(path, key, None).array
+    return array if sparse.issparse(array) else as_array(array, text)
 
 
 def _find(text: str) -> list[Path]:
@@ -56,8 +86,8 @@ def _find(text: str) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        results = {file.parent for file in path.glob("*/**/overview.png")}
-        results = {folder for folder in results if (folder / "summary.json").exists()}
+        results = {file.parent for file in path.glob(f"*/**/{OVERVIEW}")}
+        results = {folder for folder in results if (folder / SUMMARY).exists()}
         found = [
             file
             for file in path.rglob("*")
@@ -66,9 +96,23 @@ def _find(text: str) -> list[Path]:
         ]
     elif not (found := [Path(name) for name in glob.glob(str(path), recursive=True)]):  # noqa: PTH207
         raise InputError(f"There is no file or folder '{text}'. Check the path.")
-    if not (files := [file for file in found if file.suffix.lower() in READERS and file.is_file()]):
-        raise InputError(f"'{text}' holds no file of a kind that can be read: {_kinds()}.")
+    kinds = {file: kind for file in found if file.is_file() and (kind := _kind(file))}
+    # Beside pictures or arrays, text files are notes and labels.
+    files = [file for file, kind in kinds.items() if MODULES[kind] != "table"]
+    files = files or [file for file, kind in kinds.items() if kind != ".txt"] or list(kinds)
+    if not files:
+        raise InputError(
+            f"'{text}' holds no file of a kind that can be read: {', '.join(MODULES)}."
+        )
     return sorted(files, key=_natural_order)
+
+
+def _kind(path: Path) -> str | None:
+    """Scanners often save DICOM with no suffix."""
+    if (suffix := suffix_of(path)) in MODULES:
+        return suffix
+    with path.open("rb") as file:
+        return ".dcm" if file.read(132)[128:] == b"DICM" and path.name != "DICOMDIR" else None
 
 
 def _natural_order(path: Path) -> list[Any]:
@@ -77,22 +121,39 @@ def _natural_order(path: Path) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _read(path: Path, key: str | None, split: str | None, backdrop: float) -> Signal:
-    if (reader := READERS.get(path.suffix.lower())) is None:
-        raise InputError(f"{path} is not of a kind that can be read. Convert it to {_kinds()}.")
+def _decoded(path: Path, key: str | None, split: str | None) -> Signal:
+    if (kind := _kind(path)) is None:
+        raise InputError(
+            f"{path} is not of a kind that can be read. Convert it to {', '.join(MODULES)}."
+        )
     try:
-        array, axes = reader(path, key, split)
+        return module_for(kind).read(path, key, split)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each decoder has its own ways to fail on a damaged file
         raise InputError(
             f"Cannot read {path}: {str(error).split('. ')[0].rstrip('.')}. Is it damaged, or not "
-            f"really a {path.suffix} file of numbers?"
+            f"really a {kind} file of numbers?"
         ) from error
+
+
+def _read(path: Path, key: str | None, split: str | None, backdrop: float, holes: bool) -> Signal:
+    signal = _decoded(path, key, split)
+    array, axes = signal.array, signal.axes
     if axes == PICTURE:
         array, axes = as_shown(array, backdrop)
-    return Signal(str(path), as_array(array, str(path)), axes, path)
+    if not signal.scan:
+        array = as_array(array, str(path), holes)
+    return replace(signal, array=array, axes=axes, path=path)
 
 
-def _kinds() -> str:
-    return ", ".join(READERS)
+def _with_series_joined(signals: list[Signal]) -> list[Signal]:
+    groups = defaultdict(list)
+    for index, signal in enumerate(signals):
+        groups[signal.frame.native.get("series") or index].append(signal)
+    joined = (module_for(".dcm").volume(group) if group[1:] else None for group in groups.values())
+    return [
+        x
+        for one, group in zip(joined, groups.values(), strict=True)
+        for x in ([one] if one else group)
+    ]

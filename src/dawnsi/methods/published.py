@@ -10,11 +10,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dawnsi.errors import InputError
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.hardware import chunks
 from dawnsi.linalg import by_channel
-from dawnsi.methods.base import Method, Settings
-from dawnsi.operators import Operator
+from dawnsi.methods.base import Learned, Settings
+from dawnsi.noise import Observation
+from dawnsi.operators import Family, Operator
 from dawnsi.training import Batch, Schedule, Simulator
 
 PUBLISHED_SCHEDULE = Schedule(
@@ -35,10 +37,8 @@ def is_small(patch: Shape) -> bool:
     return min(patch) < 64
 
 
-class Published(Method):
+class Published(Learned):
     """Works on centred signals, and with A scaled to a norm of 1."""
-
-    calibrated = False
 
     centre: Tensor
     norm: Tensor
@@ -54,6 +54,9 @@ class Published(Method):
 
     @torch.no_grad()
     def prepare(self, training: Simulator) -> None:
+        operator = self.operator
+        if not operator.linear or operator.has_holes or isinstance(operator, Family):
+            raise InputError(f"The method {self.name} takes one linear operator, with no mask.")
         batch = training.draw(256, training.noise.at(1))
         self.centre.copy_(by_channel(batch.signal).mean(1).reshape_as(self.centre))
         self.loudest.copy_(batch.sigma.max().clamp(min=1e-3))
@@ -87,21 +90,21 @@ class SamplerSettings(Settings):
 class Sampler(Published):
     """A method that knows its posterior only by samples."""
 
-    any_size = False
+    any_size = quick = False
     settings: SamplerSettings
 
     @abstractmethod
     def draw(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
         """One centred sample for each item, starting from its `white`."""
 
-    def estimate(self, measurement: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
         """Eqs. 17 and 18. The starting points are seeded by the measurement."""
         shape = (self.settings.samples, self.settings.channels, *self.settings.patch)
-        samples = self.samples(measurement, sigma, more_noise(measurement, shape)())
+        samples = self.samples(seen.values, seen.sigma, more_noise(seen.values, shape)())
         return samples.mean(1), samples.std(1).clamp(min=1e-6)
 
-    def deviations(self, measurement: Tensor, sigma: Tensor, mean: Tensor, white: Tensor) -> Tensor:
-        return self.samples(measurement, sigma, white) - mean[:, None]
+    def deviations(self, seen: Observation, mean: Tensor, white: Tensor) -> Tensor:
+        return self.samples(seen.values, seen.sigma, white) - mean[:, None]
 
     def samples(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
         """(N, R, C, *spatial), as `white` is."""

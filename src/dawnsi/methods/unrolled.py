@@ -10,6 +10,7 @@ from dawnsi.hardware import mixed_precision
 from dawnsi.methods.base import Settings
 from dawnsi.methods.published import PUBLISHED_SCHEDULE, SHORT_SCHEDULE, Published
 from dawnsi.nets import HyperUNet
+from dawnsi.noise import Observation
 from dawnsi.operators import Operator
 from dawnsi.training import Batch, Budget, Simulator
 
@@ -70,6 +71,6 @@ class Unrolled(Published):
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         return (self.reconstruct(batch.measurement) - batch.signal).square().mean()
 
-    def estimate(self, measurement: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-        mean = self.reconstruct(measurement)
+    def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
+        mean = self.reconstruct(seen.values)
         return mean, torch.full_like(mean, torch.nan)

@@ -1,6 +1,7 @@
-"""A trained model: what it holds, how it is saved, and how it solves."""
+"""Solvers and trained models: what they hold, how they are saved, and how they solve."""
 
 from dawnsi.model.card import Card
 from dawnsi.model.model import Model
+from dawnsi.model.solver import Solver
 
-__all__ = ["Card", "Model"]
+__all__ = ["Card", "Model", "Solver"]

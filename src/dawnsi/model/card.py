@@ -31,3 +31,10 @@ class Card(BaseModel):
     seed: int
     seconds: float
     training: Record
+    any_units: bool = False
+    """Whether each measurement is scaled to the range of the examples before it is solved."""
+    measured: tuple[int, ...] | None = None
+    """A measurement's (C, *spatial), for a method that works without the operator."""
+    measured_range: tuple[float, float] | None = None
+    """The least and the most that training measured, where that does not follow from the
+    signals."""

@@ -1,93 +1,189 @@
-"""A model's posterior for a batch of measurements, worked out chunk by chunk."""
+"""The posterior for a batch of measurements, worked out a few items, or one tile, at a time."""
 
 import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dawnsi import memory
 from dawnsi.hardware import chunks
-from dawnsi.noise import Noise
+from dawnsi.model.examiner import Examined, Examiner
+from dawnsi.model.tiles import Tile
+from dawnsi.noise import Observation
 from dawnsi.training import Progress
-from dawnsi.uncertainty import Applicability
 
 
-class ModelSolution:
-    """Implements `posterior.Solution`. `raw` is (N, C, *spatial), in the user's units."""
+class BatchSolution:
+    """Implements `posterior.Solution`. `raw` is (N, C, *spatial), in the user's units.
+
+    `allocate(dtype)` gives an empty array for the signals of all items.
+    """
 
     @torch.no_grad()
     def __init__(
         self,
-        check: Applicability,
+        examiner: Examiner,
         raw: np.ndarray,
-        noise: Noise | None,
+        allocate: Callable[[Any], np.ndarray],
         force: bool,
         progress: Progress,
     ) -> None:
-        self._check, self._progress, self._device = check, progress, check.flat.device
+        self._examiner, self._progress = examiner, progress
+        self._method, self._tables, self._device = examiner.method, examiner.tables, examiner.device
         self._dtype = np.result_type(raw.dtype, np.float32)
-        self._pixels = math.prod(check.shape)
-        parts, measurements, sigmas = [], [], []
-        for part in chunks(len(raw), self._pixels, self._device):
-            measurement = check.scaling.inward(raw[part], self._device, check.flat)
-            sigmas.append(self._noise_level(measurement, noise))
-            parts.append(check.solve(raw[part], measurement, sigmas[-1]))
-            measurements.append(measurement)
-            progress("Solving", part.stop / len(raw))
+        self._allocate = lambda: allocate(self._dtype)
+        self._raw = memory.frozen(raw) if self._method.uncertain else raw
+        self.mean = self._allocate()
+        self.std = self._allocate() if self._method.uncertain else None
+        self._groups: list[tuple[slice, Examined]] = []
 
-        self.verdicts = [verdict for part in parts for verdict in part.verdicts]
-        self._measurement = torch.cat(measurements)
-        self._std, self._sigma, self._widening, self._mean = (
-            torch.cat([getattr(part, name) for part in parts])
-            for name in ("std", "sigma", "widening", "mean")
-        )
-        if not force:
-            refused = [i for i, verdict in enumerate(self.verdicts) if verdict.status == "refused"]
-            self._mean[refused] = self._widening[refused] = torch.nan
-        self.mean = check.scaling.outward(self._mean, self._dtype)
-        self.std = self._spread(self._std * self._widening) if check.method.uncertain else None
-        self.noise = self._spread(torch.cat(sigmas))
+        for items in examiner.groups(len(raw)):
+            examined, whole = examiner.examine(raw[items])
+            self._groups.append((items, examined))
+            refused = np.array([v.status == "refused" and not force for v in examined.verdicts])
+            tiles = [] if whole or refused.all() else examiner.tiles
+            if whole:
+                self._store(items, (), examined, *whole)
+            for number, tile in enumerate(tiles, start=1):
+                mean, std = self._method.estimate(self._seen(items, examined, tile))
+                std, keep = self._tables.std(std, examined.widening.sigma), (..., *tile.keep)
+                self._store(items, tile.place, examined, mean[keep], std[keep])
+                progress("Solving", (items.start + number / len(tiles)) / len(raw))
+            for result in (self.mean, self.std):
+                if result is not None and refused.any():
+                    result[items][refused] = np.nan
+            progress("Solving", items.stop / len(raw))
+
+        found = [examined for _, examined in self._groups]
+        self.verdicts = [verdict for examined in found for verdict in examined.verdicts]
+        self.noise = np.concatenate([x.noise for x in found]).astype(self._dtype)
+        self.details = {
+            name: np.concatenate([x.details[name] for x in found]) for name in found[0].details
+        }
+        if self.std is not None:  # the user may edit the arrays above
+            self._mean, self._std = memory.frozen(self.mean), memory.frozen(self.std)
 
     @torch.no_grad()
-    def half_width(self, level: float) -> np.ndarray:
-        widths = [
-            self._check.tables.half_width(self._std[part], self._sigma[part], level)
-            for part in chunks(len(self._std), self._pixels, self._device)
-        ]
-        return self._spread(torch.cat(widths) * self._widening)
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = self._allocate(), self._allocate()
+        for items, examined in self._groups:
+            for tile in self._examiner.tiles:
+                place: Any = (items, ..., *tile.place)
+                std, widening = self._inner_std(place, examined), examined.widening
+                half = std * self._tables.multiple(widening.undo(std), widening.sigma, level)
+                spread = self._spread(half, examined)
+                np.subtract(self._mean[place], spread, out=lower[place])
+                np.add(self._mean[place], spread, out=upper[place])
+                self._release(lower, upper)
+        return lower, upper
 
     @torch.no_grad()
-    def samples(self, items: range, draws: range, seed: int) -> np.ndarray:
-        shape, generator = self.mean.shape[1:], torch.Generator()
-        result = np.empty((len(items), len(draws), *shape), self._dtype)
-        for rows in chunks(len(items), self._pixels * len(draws), self._device):
-            chosen = slice(items[rows].start, items[rows].stop)
-            given = self._measurement[chosen], (sigma := self._sigma[chosen]), self._mean[chosen]
-            for columns in chunks(len(draws), self._pixels, self._device):
-                white = torch.empty(len(sigma), len(draws[columns]), *shape)
-                for item, row in zip(items[rows], white, strict=True):
-                    for draw, target in zip(draws[columns], row, strict=True):
-                        generator.manual_seed(hash((seed, item, draw)) % 2**32)
-                        target.normal_(generator=generator)
-                own = self._check.method.deviations(*given, white.to(self._device))
-                deviations = self._check.tables.deviations(own, sigma)
-                spread = self._spread(deviations * self._widening[chosen, None])
-                result[rows, columns] = self.mean[chosen, None] + spread
-                done = rows.start + len(sigma) * columns.stop / len(draws)
-                self._progress("Sampling", done / len(items))
+    def samples(self, items: range, draws: range, seed: int, first: int = 0) -> np.ndarray:
+        shape = self.mean.shape[1:]
+        result = memory.allocate((len(items), len(draws), *shape), self._dtype)
+        for group, examined in self._groups:
+            shared = range(max(group.start, items.start), min(group.stop, items.stop))
+            for rows in chunks(len(shared), math.prod(shape[1:]) * len(draws), self._device):
+                some = shared[rows]
+                part = examined[some.start - group.start : some.stop - group.start]
+                target = result[some.start - items.start : some.stop - items.start]
+                for columns in chunks(len(draws), math.prod(shape[1:]) // 16 + 1, self._device):
+                    white = _white(
+                        range(first + some.start, first + some.stop), draws[columns], seed, shape
+                    )
+                    for tile in self._examiner.tiles:
+                        place: Any = (slice(None), columns, ..., *tile.place)
+                        target[place] = self._sampled(
+                            slice(some.start, some.stop), part, tile, white
+                        )
+                        self._release(result)
+                    done = some.start - items.start + len(some) * columns.stop / len(draws)
+                    self._progress("Sampling", done / len(items))
         return result
 
-    def _noise_level(self, measurement: Tensor, noise: Noise | None) -> Tensor:
-        """A share refers to the clean measurement's range, which a first estimate stands in for."""
-        check = self._check
-        if noise is not None and not noise.relative:
-            return measurement.new_full((len(measurement),), noise.low / check.scaling.std)
-        sigma = check.bands.noise_level(measurement)
-        if noise is None:
-            return sigma
-        mean, _ = check.method.estimate(measurement, sigma)
-        return noise.sigma(check.scaling.measured_range(check.method.operator(mean), check.flat))
+    def _sampled(
+        self, items: slice, examined: Examined, tile: Tile, white: np.ndarray
+    ) -> np.ndarray:
+        place: Any = (items, ..., *tile.place)
+        widening = examined.widening
+        seen = self._seen(items, examined, tile)
+        mean = self._mean[place]
+        # Only methods that work on whole signals need the mean.
+        inner = examined.scaling.inward(mean, self._device)
+        noise = torch.from_numpy(np.ascontiguousarray(self._examiner.signal_part(tile, white)))
+        own = self._method.deviations(seen, inner, noise.to(self._device))
+        deviations = (
+            self._tables.deviations(own, widening.sigma) if self._method.calibrated else own
+        )
+        std = self._inner_std(place, examined)
+        widened = deviations[(..., *tile.keep)] * (std / widening.undo(std))[:, None]
+        return mean[:, None] + self._spread(widened, examined)
 
-    def _spread(self, values: Tensor) -> np.ndarray:
+    def _seen(self, items: slice, examined: Examined, tile: Tile) -> Observation:
+        seen = self._examiner.observe(self._raw[items], examined, tile)
+        return replace(seen, sigma=examined.widening.sigma, choices=dict(examined.choices))
+
+    def _store(self, items: slice, box: Any, examined: Examined, mean: Tensor, std: Tensor) -> None:
+        place: Any = (items, ..., *box)
+        self.mean[place] = examined.scaling.outward(mean, self._dtype)
+        if self.std is not None:
+            self.std[place] = self._spread(examined.widening.apply(std), examined)
+        self._release(self.mean, self.std)
+
+    def _inner_std(self, place: Any, examined: Examined) -> Tensor:
+        inner = np.divide(self._std[place], examined.scaling.std).astype(np.float32, order="C")
+        return torch.from_numpy(inner).to(self._device)
+
+    def _spread(self, values: Tensor, examined: Examined) -> np.ndarray:
         """Differences between signals, in the user's units."""
-        return np.multiply(values.cpu().numpy(), self._check.scaling.std, dtype=self._dtype)
+        return np.multiply(values.cpu().numpy(), examined.scaling.std, dtype=self._dtype)
+
+    def _release(self, *arrays: Any) -> None:
+        for array in (*arrays, self._raw, *(vars(self).get(name) for name in ("_mean", "_std"))):
+            memory.release(array)
+
+
+def _white(items: range, draws: range, seed: int, shape: tuple[int, ...]) -> np.ndarray:
+    white, generator = (
+        memory.allocate((len(items), len(draws), *shape), np.float32),
+        torch.Generator(),
+    )
+    for item, row in zip(items, torch.from_numpy(white), strict=True):
+        for draw, target in zip(draws, row, strict=True):
+            target.normal_(generator=generator.manual_seed(hash((seed, item, draw)) % 2**32))
+    return white
+
+
+class ByChannel:
+    """A solution whose items are the channels of the user's items."""
+
+    def __init__(self, inner: BatchSolution, channels: int) -> None:
+        self._inner, self._channels = inner, channels
+        self.mean = self._joined(inner.mean)
+        self.std = None if inner.std is None else self._joined(inner.std)
+        self.noise = np.sqrt(np.square(inner.noise).reshape(-1, channels).mean(1))
+        self.details = {name: x[::channels] for name, x in inner.details.items()}
+        self.verdicts = [
+            max(group, key=lambda verdict: verdict.severity)
+            for group in _batched(inner.verdicts, channels)
+        ]
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = map(self._joined, self._inner.interval(level))
+        return lower, upper
+
+    def samples(self, items: range, draws: range, seed: int, first: int = 0) -> np.ndarray:
+        parts = range(items.start * self._channels, items.stop * self._channels)
+        drawn = self._inner.samples(parts, draws, seed, first * self._channels)[:, :, 0]
+        return drawn.reshape(len(items), self._channels, *drawn.shape[1:]).swapaxes(1, 2)
+
+    def _joined(self, x: np.ndarray) -> np.ndarray:
+        return x.reshape(-1, self._channels, *x.shape[2:])
+
+
+def _batched(values: list[Any], size: int) -> Iterator[list[Any]]:
+    return (values[start : start + size] for start in range(0, len(values), size))

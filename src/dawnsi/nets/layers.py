@@ -1,12 +1,36 @@
-"""Parts that the networks share, for 1 to 3 spatial axes."""
+"""Parts that the networks share, for 1 to 4 spatial axes."""
 
 import itertools
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+
+class Conv4d(nn.Conv3d):
+    """A 3D convolution of each volume, with its neighbours in time stacked as channels."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: int,
+        stride: int = 1,
+        padding: int = 0,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(size * inputs, outputs, size, stride, padding, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        edge = self.padding[0]
+        x = pad(x.movedim(1, -1), [0] * 8 + [edge, edge])  # type: ignore[list-item]
+        volumes = x.unfold(1, self.kernel_size[0], self.stride[0]).transpose(-1, -2).flatten(-2)
+        result = super().forward(volumes.flatten(0, 1).movedim(-1, 1))
+        return result.unflatten(0, volumes.shape[:2]).transpose(1, 2)
+
+
+CONVOLUTIONS: dict[int, Any] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d, 4: Conv4d}
 
 
 def channels_last(network: nn.Module, ndim: int) -> None:
@@ -17,8 +41,9 @@ def channels_last(network: nn.Module, ndim: int) -> None:
 
 
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
-    if any(extra := [-n % multiple for n in x.shape[2:]]):
-        return pad(x, [side for n in reversed(extra) for side in (0, n)], mode="replicate")
+    for axis, n in enumerate(x.shape[2:], start=2):
+        if extra := -n % multiple:
+            x = x.index_select(axis, torch.arange(n + extra, device=x.device).clamp(max=n - 1))
     return x
 
 

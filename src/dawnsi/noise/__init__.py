@@ -1,6 +1,8 @@
-"""Gaussian noise: how its level is stated, and how it is read from a measurement."""
+"""Noise: how it is stated, and how it is read from a measurement."""
 
 from dawnsi.noise.bands import Bands
 from dawnsi.noise.level import Noise, NoiseLike
+from dawnsi.noise.observation import Observation
+from dawnsi.noise.reader import Reader, Reading, observed
 
-__all__ = ["Bands", "Noise", "NoiseLike"]
+__all__ = ["Bands", "Noise", "NoiseLike", "Observation", "Reader", "Reading", "observed"]

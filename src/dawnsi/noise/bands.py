@@ -33,7 +33,8 @@ class Bands:
         margin = operator.margin(len(shape))
         scene = tuple(n + 2 * m for n, m in zip(shape, margin, strict=True))
         number, generator = -(-_PROBE_PIXELS // math.prod(scene)), torch.Generator().manual_seed(0)
-        white = torch.randn(number, 1, *scene, generator=generator).to(device)
+        channels = getattr(operator, "channels", 1)
+        white = torch.randn(number, channels, *scene, generator=generator).to(device)
         probes = operator.observe(
             fourier.apply_filter(white, fourier.natural_spectrum(scene, device).sqrt())
         )
@@ -63,14 +64,22 @@ class Bands:
         sizes = self.sizes * (self.sizes.cumsum(0) > 0.75 * self.sizes.sum())
         return (power * sizes).sum(1) / sizes.sum()
 
-    def noise_level(self, measurement: Tensor) -> Tensor:
-        """The standard deviation of the white noise in each measurement: (N,).
+    def amplitude(self, power: Tensor, sigma: Tensor) -> Tensor:
+        """The likeliest factor on `natural_spectrum` for each signal, given the noise: (N,)."""
+        ratio = (power / sigma[:, None].square()).clamp(max=1e12).float()
+        strength = self._strength / self._strength.max().clamp(min=1e-30)
+        factors = torch.logspace(-1, 14, 241, device=power.device)
+        profiles = 1 + factors[:, None] * strength
+        cost = ratio @ (self.sizes / profiles).T + (self.sizes * profiles.log()).sum(1)
+        return factors[cost.argmin(1)] * sigma.square() / self._strength.max().clamp(min=1e-30)
+
+    def noise_level(self, power: Tensor) -> Tensor:
+        """The standard deviation of the white noise, from each measurement's `power`: (N,).
 
         Fits power = a · strength^γ + σ² to the quieter bands by maximum likelihood, with a ≥ 0.
         Where the signal reaches every band, that fit can take the noise for signal, so a share of
         the quietest power counts as noise regardless.
         """
-        power = self.power(measurement)
         power, least = power[:, self._quiet], _LEAST_NOISE_SHARE * self.quietest(power)
         sizes, strength = self.sizes[self._quiet], self._strength[self._quiet]
         unit = power.amax(1, keepdim=True).clamp(min=1e-30)

@@ -1,15 +1,20 @@
 """What every operator provides, and the test that its adjoint is exact."""
 
+import copy
+import functools
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dawnsi.errors import InputError
 from dawnsi.fourier import Shape, rfft, spatial_shape
+from dawnsi.operators.system import System, impulse_gram
 
 
 @dataclass(frozen=True)
@@ -28,18 +33,37 @@ class NormalEquations:
 
 
 class Operator(nn.Module, ABC):
-    """A linear forward model. It treats each channel alike."""
+    """A forward model. Unless it says otherwise, it is linear and treats each channel alike."""
 
     name: ClassVar[str]
     """The word that starts its spec."""
 
-    local: ClassVar[bool] = False
-    """Whether a patch of the measurement depends on only the nearby signal."""
+    local = False
+    """Whether the measurement has the signal's size, and depends on only the nearby signal."""
+    linear = True
+    filtering = False
+    """Whether `normal_equations` is close enough to the truth to need no iteration."""
+    has_holes = False
+    """Whether values go missing from its measurements."""
+    regular = True
+    """Whether the measurement is a field like the signal, whose spectrum shows its noise."""
 
     @property
     def ndim(self) -> int | None:
         """The number of spatial axes that it takes, or None for any."""
         return None
+
+    def spatial_axes(self, shape: Shape) -> int | None:
+        """How many axes of an array of signals with this `shape` are spatial, if it can tell."""
+        return self.ndim
+
+    def stride(self, ndim: int) -> Shape | None:
+        """The pixels of signal for one of measurement, if patches can be measured on their own."""
+        return (1,) * ndim if self.local else None
+
+    def measured_ndim(self, ndim: int | None) -> int | None:
+        """The number of spatial axes of the measurement, if the signal has `ndim`."""
+        return ndim
 
     @property
     def periodic(self) -> bool:
@@ -60,14 +84,35 @@ class Operator(nn.Module, ABC):
         """The problem in Fourier form, exact or approximate.
 
         `signal_to_noise(grid)` gives the prior's power over σ², for an operator that has to fill
-        in data to make the problem periodic. The default takes AᵀA from a central impulse.
+        in data to make the problem periodic.
         """
         image = self.adjoint(measurement)
         shape = spatial_shape(image)
-        impulse = image.new_zeros(1, 1, *shape)
-        impulse[(0, 0, *(n // 2 for n in shape))] = 1
-        gram = torch.fft.rfftn(self.adjoint(self(impulse))[0, 0]).abs()
-        return NormalEquations(rfft(image), gram, shape, shape)
+        return NormalEquations(rfft(image), self.system(shape, image).gram, shape, shape)
+
+    def system(self, shape: Shape, like: Tensor) -> System:
+        """For signals of `shape`, with the type and device of `like`."""
+        spectrum = functools.partial(impulse_gram, self, self.adjoint, shape, like)
+        return System(self, self.adjoint, shape, shape, spectrum)
+
+    def opened(self) -> "Operator":
+        """The operator for a tile, whose scene goes on beyond it even if the whole is periodic."""
+        return self
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> "Operator":
+        """The operator for one batch of training: itself, or a member of its family."""
+        return self
+
+    def holes(self, rng: np.random.Generator, shape: Shape) -> np.ndarray | None:
+        """Which values of one measurement of `shape` are missing, if any."""
+        return None
+
+    def objection(self, other: "Operator") -> str:
+        """Why a model that was trained for this operator cannot serve `other`, if so."""
+        same = other.name == self.name and json.dumps(other.settings()) == json.dumps(
+            self.settings()
+        )
+        return "" if same else f"this {other.spec()} differs"
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -104,6 +149,15 @@ class Operator(nn.Module, ABC):
 
         settings = (f"{key}={show(value)}" for key, value in self.settings().items())
         return f"{self.name}:{','.join(settings)}".removesuffix(":")
+
+    def copy(self) -> Self:
+        """A twin that shares its arrays."""
+        return copy.copy(self)
+
+    def __matmul__(self, first: "Operator") -> "Operator":
+        from dawnsi.operators.composition import Composition
+
+        return Composition([first, self])
 
     def extra_repr(self) -> str:
         return self.spec().partition(":")[2]

@@ -15,6 +15,7 @@ from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.layout import as_array
 from dawnsi.operators.base import NormalEquations, Operator, positive
 from dawnsi.operators.open_border import OpenBorder, mirrored
+from dawnsi.operators.system import System
 
 _GAUSSIAN_REACH = 4.0  # in standard deviations, as in scipy.ndimage.gaussian_filter
 
@@ -32,7 +33,7 @@ class Blur(Operator):
     """
 
     name = "blur"
-    local = True
+    local = filtering = True
 
     def __init__(
         self,
@@ -69,6 +70,10 @@ class Blur(Operator):
                 {"background": 0} if _pedestal(self.psf) else {}
             )
         return {"sigma": self.sigma if self.ndim else self.sigma[0], "boundary": self.boundary}
+
+    def opened(self) -> "Blur":
+        settings: Any = self.settings() | {"boundary": "open"}
+        return Blur(**settings) if self.periodic else self
 
     def kernel(self, ndim: int = 2) -> np.ndarray:
         """The normalised PSF, for signals with `ndim` spatial axes."""
@@ -129,6 +134,19 @@ class Blur(Operator):
             measurement = border.fill(measurement, signal_to_noise(grid))
         return NormalEquations(fourier.rfft(measurement) * transfer.conj(), gram, grid, frame)
 
+    def system(self, shape: Shape, like: Tensor) -> System:
+        grid = self._grid(shape)
+        transfer = self._transfer(grid, like)
+        reverse = transfer.conj().resolve_conj()
+        return System(
+            lambda scene: fourier.crop(fourier.apply_filter(scene, transfer), shape),
+            lambda measurement: fourier.irfft(fourier.rfft(measurement, grid) * reverse, grid),
+            grid,
+            shape,
+            lambda: fourier.power(transfer),
+            exact=True,
+        )
+
     def _grid(self, frame: Shape) -> Shape:
         if self.periodic:
             return frame
@@ -163,8 +181,8 @@ def _pedestal(kernel: np.ndarray) -> float:
 
 def _normalised(psf: Any, background: Any) -> np.ndarray:
     kernel = as_array(psf, "The PSF").astype(np.float64)
-    if not 1 <= kernel.ndim <= 3:
-        raise InputError(f"A PSF has 1 to 3 axes, but this one has {kernel.ndim}.")
+    if not 1 <= kernel.ndim <= 4:
+        raise InputError(f"A PSF has 1 to 4 axes, but this one has {kernel.ndim}.")
     if background is None and (level := _pedestal(kernel)):
         raise InputError(
             f"The PSF stands on a background of about {level:.4g}. If it is dark on light, invert "

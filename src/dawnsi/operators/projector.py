@@ -1,127 +1,103 @@
-"""The distance-driven parallel-beam projector.
+"""The parallel-beam projector, by the Fourier slice theorem.
 
-A pixel's shadow is a box of width max(|cos θ|, |sin θ|) on the detector, so it falls on at most two
-bins. Both directions read the same `_shadows`, which makes the adjoint exact.
+A view's spectrum is a line through the image's, times that of a square pixel and of a detector one
+pixel wide. The line is read off an oversampled FFT by Kaiser-Bessel interpolation, and followed to
+the detector's first zero at one cycle a pixel, so that sharp edges do not ring. Each step is
+transposed for the back-projection, which makes the adjoint exact.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import math
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import pad
 
-from dawnsi.fourier import Shape
+from dawnsi.fourier import Shape, fast_length
+from dawnsi.operators.sparse import Sparse, apply_linear
 
-_MOST_STORED = 2**23  # pixel-angle pairs, of 32 bytes each; larger geometries are never stored
-_LEAST_BATCH = 4  # images; for fewer, working out the shadows afresh is faster
-_BLOCK = 2**20  # pixel-angle pairs computed at once
-
-
-class _Sparse(NamedTuple):
-    """A matrix in compressed rows."""
-
-    columns: Tensor
-    starts: Tensor
-    values: Tensor
-
-    def times(self, vectors: Tensor) -> Tensor:
-        """(B, columns) → (B, rows). An embedding bag is a sparse product on every device."""
-        table = vectors.T.contiguous()
-        return embedding_bag(
-            self.columns, table, self.starts, mode="sum", per_sample_weights=self.values
-        ).T
+_TAPS = 4
+_BETA = math.pi * math.sqrt((0.75 * _TAPS) ** 2 - 0.8)  # for a grid twice the image (Beatty, 2005)
+_VALUES_AT_ONCE = 2**20  # of the oversampled grid
 
 
 class Projector:
     def __init__(self, angles: np.ndarray, shape: Shape, detectors: int, center: float) -> None:
-        self.angles, self.shape, self.detectors, self.center = angles, shape, detectors, center
-        self._pixels = shape[0] * shape[1]
-        self._bins = detectors + 3  # spare bins, one before and two after, catch what misses
-        self._stored: dict[tuple[torch.dtype, torch.device], tuple[_Sparse, _Sparse]] = {}
+        self.shape, self.detectors, self.views = shape, detectors, len(angles)
+        reach = math.hypot(*shape) / 2 + max(center, detectors - 1 - center) + 3
+        self._length = fast_length(max(math.ceil(reach), detectors))
+        rows, columns = self._grid = tuple(2 * fast_length(max(n, _TAPS)) for n in shape)
+        self._start = [g // 2 - n // 2 for g, n in zip(self._grid, shape, strict=True)]
+
+        f = torch.arange(self._length, dtype=torch.float64) / self._length
+        directions = torch.tensor(np.stack([-np.sin(angles), np.cos(angles)]))
+        down, across = (directions[:, :, None] * f).flatten(1)
+        (row_taps, row_weights), (column_taps, column_weights) = (
+            _taps(down * rows, rows),
+            _taps(across * columns, columns),
+        )
+        weights = torch.stack([row_weights, column_weights])
+        self._matrix = Sparse.of_taps(row_taps, column_taps, weights, (rows, columns))
+
+        # The FFT counts from pixel n // 2, and the geometry from the middle of the image.
+        middle = (down * (1 - shape[0] % 2) + across * (1 - shape[1] % 2)) / 2
+        turns = middle.reshape(self.views, -1) + f * center
+        size = (down.float().sinc() * across.float().sinc()).reshape(self.views, -1)
+        size *= f.sinc() * (1 + (f > 0)) / self._length
+        phase = turns.frac_().float() * (-2 * math.pi)
+        self._factor = torch.complex(size * phase.cos(), size * phase.sin())
+        self._taper = torch.outer(*map(_inverse_taper, shape, self._grid))
 
     def project(self, images: Tensor) -> Tensor:
         """(N, C, rows, columns) → (N, C, angles, detectors)."""
-        return _Transposable.apply(images, self._project, self._back_project)
+        return apply_linear(images, self._project, self._back_project)
 
     def back_project(self, sinograms: Tensor) -> Tensor:
-        return _Transposable.apply(sinograms, self._back_project, self._project)
+        return apply_linear(sinograms, self._back_project, self._project)
 
     def _project(self, images: Tensor) -> Tensor:
-        flat = images.reshape(-1, self._pixels)
-        if matrices := self._matrices(flat):
-            result = matrices[0].times(flat)
-        else:
-            result = flat.new_zeros(len(flat), len(self.angles), self._bins)
-            for views, first, share in self._shadows(flat):
-                for image, sinogram in zip(flat, result[:, views], strict=True):
-                    spilled = image * share
-                    sinogram.scatter_add_(1, first, image - spilled)
-                    sinogram[:, 1:].scatter_add_(1, first, spilled)
-        return result.reshape(*images.shape[:2], -1, self._bins)[..., 1:-2].contiguous()
+        (top, left), (rows, columns), parts = self._start, self._grid, []
+        for x in self._parts(images):
+            x = pad(x * self._taper.to(x), (left, columns - left - self.shape[1]))
+            x = pad(torch.fft.fft(x).mT, (top, rows - top - self.shape[0]))
+            spectrum = torch.fft.fft(x).permute(2, 1, 0).reshape(-1, len(x))
+            lines = self._matrix.times(spectrum).T.reshape(len(x), self.views, -1)
+            views = torch.fft.ifft(lines * self._factor.to(x.device), norm="forward")
+            parts.append(views.real[..., : self.detectors])
+        return torch.cat(parts).unflatten(0, images.shape[:2])
 
     def _back_project(self, sinograms: Tensor) -> Tensor:
-        padded = pad(sinograms, (1, 2)).flatten(0, 1)
-        if matrices := self._matrices(padded):
-            result = matrices[1].times(padded.flatten(1))
-        else:
-            result = padded.new_zeros(len(padded), self._pixels)
-            for views, first, share in self._shadows(padded):
-                for image, sinogram in zip(result, padded[:, views], strict=True):
-                    near, far = sinogram.gather(1, first), sinogram[:, 1:].gather(1, first)
-                    image += near.lerp_(far, share).sum(0)
-        return result.reshape(*sinograms.shape[:2], *self.shape).contiguous()
+        (top, left), parts = self._start, []
+        for x in self._parts(sinograms):
+            lines = torch.fft.fft(x, self._length) * self._factor.to(x.device).conj()
+            spectrum = self._matrix.transpose.times(lines.flatten(1).T).T.unflatten(1, self._grid)
+            half = torch.fft.ifft(spectrum, norm="forward")[..., left : left + self.shape[1]]
+            image = torch.fft.ifft(half, dim=1, norm="forward")[:, top : top + self.shape[0]]
+            parts.append(image.real * self._taper.to(x))
+        return torch.cat(parts).unflatten(0, sinograms.shape[:2])
 
-    def _shadows(self, like: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """For blocks of views: each pixel's first bin, and the share that spills into the next."""
-        rows, columns = (like.new_tensor(np.arange(n) - (n - 1) / 2) for n in self.shape)
-        step = max(1, _BLOCK // self._pixels)
-        for start in range(0, len(self.angles), step):
-            views = slice(start, start + step)
-            cos, sin = (like.new_tensor(f(self.angles[views]))[:, None] for f in (np.cos, np.sin))
-            width = torch.maximum(cos.abs(), sin.abs())
-            across = columns * cos + (self.center + 1.5 - width / 2)
-            edge = (across[:, None, :] - (rows * sin)[:, :, None]).flatten(1)
-            edge.clamp_(0, self.detectors + 1)
-            first = edge.long()
-            yield views, first, edge.frac_().add_(width - 1).div_(width).clamp_(min=0)
-
-    def _matrices(self, like: Tensor) -> tuple[_Sparse, _Sparse] | None:
-        """A and Aᵀ in sparse form, if they are small enough to keep and pay for this batch."""
-        if self._pixels * len(self.angles) > _MOST_STORED or len(like) < _LEAST_BATCH:
-            return None
-        key = (like.dtype, like.device)
-        if key not in self._stored:
-            self._stored = {key: self._build(like)}
-        return self._stored[key]
-
-    def _build(self, like: Tensor) -> tuple[_Sparse, _Sparse]:
-        views = len(self.angles)
-        bins = like.new_empty(self._pixels, views, 2, dtype=torch.int32)
-        weights = like.new_empty(bins.shape)
-        origins = torch.arange(views, device=like.device) * self._bins
-        for block, first, share in self._shadows(like):
-            bins[:, block, 0] = first.T + origins[block]
-            weights[:, block, 1] = share.T
-        bins[..., 1], weights[..., 0] = bins[..., 0] + 1, 1 - weights[..., 1]
-        bins, weights = bins.flatten(), weights.flatten()
-        starts = torch.arange(0, len(bins), 2 * views, dtype=torch.int32, device=like.device)
-        rays, order = bins.sort(stable=True)
-        every_ray = torch.arange(views * self._bins, dtype=torch.int32, device=like.device)
-        ray_starts = torch.searchsorted(rays, every_ray, out_int32=True)
-        forward = _Sparse(order.int() // (2 * views), ray_starts, weights[order])
-        return forward, _Sparse(bins, starts, weights)
+    def _parts(self, x: Tensor) -> tuple[Tensor, ...]:
+        return x.flatten(0, 1).split(max(1, _VALUES_AT_ONCE // math.prod(self._grid)))
 
 
-class _Transposable(torch.autograd.Function):
-    """A linear map whose gradient is its transpose."""
+def _taps(position: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """The grid points around each position, and their weights: each (points, taps).
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, function: Any, transpose: Any) -> Tensor:
-        ctx.maps = (transpose, function)
-        return function(x)
+    The sign alternates since the image lies in the middle of the grid, not at its origin.
+    """
+    first = (position - _TAPS / 2).ceil()
+    offsets = torch.arange(_TAPS, dtype=torch.int32)
+    distance = ((position - first).float()[:, None] - offsets) * (2 / _TAPS)
+    squares = (1 - distance.square_()) * (_BETA / 2) ** 2
+    bessel = torch.zeros_like(squares)
+    for k in reversed(range(14)):  # the power series of I₀, which is far quicker than torch's
+        bessel.mul_(squares).add_(math.factorial(k) ** -2)
+    taps = first.int()[:, None] + offsets
+    return taps % length, bessel.mul_(1 - 2 * (taps & 1))
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _Transposable.apply(gradient, *ctx.maps), None, None
+
+def _inverse_taper(n: int, length: int) -> Tensor:
+    """One over the kernel's Fourier transform, which the interpolation multiplies the image by."""
+    place = (torch.arange(n, dtype=torch.float64) - n // 2) / length
+    root = (_BETA**2 - (math.pi * _TAPS * place).square()).sqrt()
+    return root / (_TAPS * root.sinh())

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from dawnsi.operators.base import NormalEquations, Operator, count, positive
 from dawnsi.operators.projector import Projector
 
 _MOST = 8192  # angles, detectors, or pixels along a side
+_MOST_RAYS = 2**23  # angles × the image's side; each takes about 450 bytes
 
 
 class Radon(Operator):
@@ -30,10 +31,12 @@ class Radon(Operator):
         arc: In degrees; its end is left out.
         detectors: The default just covers the image's diagonal.
         size: The image's side, or (rows, columns). Training takes it from the examples.
-        center: The detector column under the rotation axis. The default is the middle.
+        center: The detector column under the rotation axis. The default is the middle. With
+            "auto", `solve` finds it from the sinogram.
     """
 
     name = "radon"
+    filtering = True
 
     def __init__(
         self,
@@ -41,7 +44,7 @@ class Radon(Operator):
         arc: float = 180,
         detectors: int | None = None,
         size: int | Sequence[int] | None = None,
-        center: float | None = None,
+        center: float | Literal["auto"] | None = None,
     ) -> None:
         super().__init__()
         self.arc: float | None = None
@@ -50,13 +53,16 @@ class Radon(Operator):
             views = count(angles, "The number of angles", _MOST)
             self.angles = np.arange(views) * (self.arc / views)
         else:
-            self.angles = as_array(angles, "The list of angles").astype(np.float64).ravel()
+            listed = as_array(angles, "The list of angles").astype(np.float64).squeeze()
+            if listed.ndim > 1:
+                raise InputError("The angles must be one list, such as one column of a table.")
+            self.angles = listed.ravel()
         if len(self.angles) > 1 and (span := self.arc or np.ptp(self.angles)) < 6.3:
             raise InputError(
                 f"The angles span only {span:.3g}, which looks like radians. Give them in degrees."
             )
         self.detectors = None if detectors is None else count(detectors, "detectors", _MOST)
-        self.center = None if center is None else positive(center, "center", _MOST)
+        self.center: Any = center if center in (None, "auto") else positive(center, "center", _MOST)
         self.size: Shape | None = None
         if size is not None:
             sides = tuple(count(side, "size", _MOST) for side in np.ravel(size).tolist())
@@ -64,7 +70,6 @@ class Radon(Operator):
                 raise InputError("size is one number or two, as in size=64 or size=24x40.")
             self.size = (sides[0], sides[-1])
             self.detectors = self._detectors(self.size)
-        self._projector: Projector | None = None
         self._flat: tuple[Shape, Tensor] | None = None
 
     @property
@@ -83,7 +88,10 @@ class Radon(Operator):
 
     def sized(self, shape: Shape) -> Self:
         self._check_image(shape)
-        return self if self.size else type(self)(**self.settings(), size=shape)
+        return self if self.size else self.changed(size=shape)
+
+    def changed(self, **settings: Any) -> Self:
+        return type(self)(**self.settings() | settings)
 
     def signal_shape(self, measurement_shape: Shape) -> Shape:
         expected = (len(self.angles), self.detectors or measurement_shape[-1])
@@ -94,7 +102,7 @@ class Radon(Operator):
                 f"{format_shape(expected)} (angles × detectors). {hint}"
             )
         if self.size is None and self.detectors is not None:
-            raise InputError("With detectors= the sinogram does not settle the image: give size=.")
+            return (self.detectors,) * 2
         return self.size or (int(measurement_shape[1] / math.sqrt(2)),) * 2
 
     def forward(self, signal: Tensor) -> Tensor:
@@ -111,11 +119,13 @@ class Radon(Operator):
             self._flat = shape, super().flat_response(shape, device)
         return self._flat[1].to(device)
 
-    def filtered_back_projection(self, measurement: Tensor) -> Tensor:
-        """The classical inverse, with a plain ramp filter."""
-        ramp = _ramp(measurement.shape[-1], measurement.dtype, measurement.device)
+    def filtered_back_projection(self, measurement: Tensor, window: Tensor | None = None) -> Tensor:
+        """The classical inverse. `window` is a gain on the half spectrum of twice the detectors."""
+        detectors = measurement.shape[-1]
+        ramp = _ramp(detectors).to(measurement) * (1 if window is None else window)
+        filtered = torch.fft.irfft(torch.fft.rfft(measurement, 2 * detectors) * ramp)
         shares = measurement.new_tensor(self._arc_shares())[:, None]
-        return self.adjoint((measurement @ ramp).mul_(shares))
+        return self.adjoint(filtered[..., :detectors] * shares)
 
     def normal_equations(
         self, measurement: Tensor, signal_to_noise: Callable[[Shape], Tensor]
@@ -128,13 +138,18 @@ class Radon(Operator):
         damping = (frequency.sinc() * (0.9 * frequency).sinc()).square()
         return NormalEquations(fourier.rfft(image) * density, density * damping, shape, shape)
 
+    def covered_arc(self) -> float:
+        """The degrees of a half turn that the views cover."""
+        return float(np.degrees(self._arc_shares().sum()))
+
     def _arc_shares(self) -> np.ndarray:
         """The radians that each view stands for. A missing wedge is not shared out."""
         directions, index, repeats = np.unique(
             self.angles.round(6) % 180 // 1e-4, return_inverse=True, return_counts=True
         )
         gaps = np.diff(directions, append=directions[0] + 180e4) * 1e-4
-        gaps = np.where(gaps > 4 * 180 / len(gaps), np.median(gaps), gaps)
+        wedge = gaps > 4 * 180 / len(gaps) if len(gaps) > 16 else gaps > 4 * np.median(gaps)
+        gaps = np.where(wedge, np.median(gaps), gaps)
         return (np.radians(gaps + np.roll(gaps, 1)) / 2 / repeats)[index]
 
     def _check_image(self, shape: Shape) -> None:
@@ -147,19 +162,29 @@ class Radon(Operator):
     def _detectors(self, shape: Shape) -> int:
         return self.detectors or math.ceil(math.sqrt(2) * max(shape))
 
-    def _geometry(self, shape: Shape, detectors: int) -> Projector:
-        known = self._projector
-        if known is None or (known.shape, known.detectors) != (shape, detectors):
-            center = (detectors - 1) / 2 if self.center is None else self.center
-            if center > detectors - 1:
-                raise InputError(f"center={center:g} lies beyond the {detectors} detectors.")
-            known = self._projector = Projector(np.radians(self.angles), shape, detectors, center)
-        return known
+    def _axis(self, detectors: int) -> float:
+        if self.center == "auto":
+            raise InputError("center=auto is found from a sinogram, in solve. Here, give a column.")
+        if (self.center or 0) > detectors - 1:
+            raise InputError(f"center={self.center:g} lies beyond the {detectors} detectors.")
+        return self.center or (detectors - 1) / 2
+
+    def _geometry(self, shape: Shape, detectors: int) -> Any:
+        return parallel(tuple(self.angles.tolist()), shape, detectors, self._axis(detectors))
 
 
-@functools.lru_cache(maxsize=1)
-def _ramp(detectors: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """The ramp filter as a matrix of its sampled kernel. Sampling |f| would lose the mean."""
-    index = torch.arange(detectors, device=device, dtype=dtype)
-    lag = (index[:, None] - index).abs_()
-    return torch.where(lag % 2 == 1, -1 / (math.pi * lag).square(), (lag == 0) / 4)
+@functools.lru_cache(maxsize=2)
+def parallel(degrees: tuple[float, ...], shape: Shape, detectors: int, center: float) -> Projector:
+    if len(degrees) * max(*shape, detectors // 2) > _MOST_RAYS:
+        raise InputError(
+            f"{len(degrees):,} views of {format_shape(shape)} are past the limit of "
+            f"{_MOST_RAYS:,} for views × side. Bin the detector."
+        )
+    return Projector(np.radians(degrees), shape, detectors, center)
+
+
+@functools.lru_cache(maxsize=2)
+def _ramp(detectors: int) -> Tensor:
+    """The spectrum of the ramp filter's sampled kernel. Sampling |f| would lose the mean."""
+    lag = (detectors - (torch.arange(2 * detectors) - detectors).abs()).double()
+    return torch.fft.rfft(torch.where(lag % 2 == 1, -((math.pi * lag) ** -2), (lag == 0) / 4)).real

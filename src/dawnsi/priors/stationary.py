@@ -7,9 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from dawnsi import fourier
-from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.fourier import Shape
 from dawnsi.linalg import by_channel, per_item
-from dawnsi.operators import Operator
+from dawnsi.noise import Observation
+from dawnsi.solvers import gaussian_step
+
+_STEPS = 8  # of conjugate gradients, for an operator that is not a filter
 
 
 class StationaryGaussian(nn.Module):
@@ -29,14 +32,18 @@ class StationaryGaussian(nn.Module):
         self.register_buffer("colours", torch.eye(channels))
         self.register_buffer("spectrum", torch.ones(channels, *shape[:-1], shape[-1] // 2 + 1))
 
-    def fit(self, signals: Tensor, periodic: bool) -> None:
-        """Unless the signals count as periodic, a taper hides the jump at their borders."""
+    def fit(self, signals: Tensor, periodic: bool, mixed: bool = True) -> None:
+        """Unless the signals count as periodic, a taper hides the jump at their borders.
+
+        Channels are decorrelated only if they may be `mixed`, as when all are measured alike.
+        """
         values = by_channel(signals)
         self.mean.copy_(values.mean(1).reshape_as(self.mean))
         border = by_channel(signals[..., [0, -1]])
         self.background.copy_(border.mean(1).reshape_as(self.mean))
         covariance = torch.atleast_2d(values.cov()).cpu()
-        self.colours.copy_(torch.linalg.eigh(covariance).eigenvectors)
+        if mixed:
+            self.colours.copy_(torch.linalg.eigh(covariance).eigenvectors)
         centred = self.decorrelate(signals - self.mean)
         if not periodic:
             lines = [torch.hann_window(n + 2, periodic=False)[1:-1].sqrt() for n in self.shape]
@@ -45,28 +52,42 @@ class StationaryGaussian(nn.Module):
         spectrum = fourier.power(fourier.rfft(centred)).mean(0)
         self.spectrum.copy_(spectrum + 1e-6 * spectrum.mean() + 1e-12)
 
+    def of_channels(self, channels: int) -> "StationaryGaussian":
+        """Itself, or for one channel the prior of its brightness."""
+        if channels == len(self.colours):
+            return self
+        grey = StationaryGaussian(1, self.shape).to(self.mean.device)
+        grey.mean, grey.spectrum = (
+            self.mean.mean(0, keepdim=True),
+            self.spectrum[-1:] / len(self.mean),
+        )
+        return grey
+
     def decorrelate(self, x: Tensor) -> Tensor:
         return _mix(self.colours.T, x)
 
     def recolour(self, x: Tensor) -> Tensor:
         return _mix(self.colours, x)
 
-    def posterior_means(
-        self, operator: Operator, measurement: Tensor, sigma: Tensor, weights: Sequence[float]
-    ) -> list[Tensor]:
+    def posterior_means(self, seen: Observation, weights: Sequence[float]) -> list[Tensor]:
         """argmin ‖Ax − b‖² / σ² + w ‖x − μ‖²_C, for each weight w on the prior.
 
         w = 1 gives the posterior mean, and less trusts the data more.
         """
+        operator, measurement, sigma = seen.operator, seen.values, seen.sigma
 
         @functools.cache
         def signal_to_noise(grid: Shape) -> Tensor:
             spectrum = fourier.resample_spectrum(self.spectrum, self.shape, grid)
             return spectrum / per_item(sigma.square(), measurement)
 
-        flat = operator.flat_response(
-            operator.signal_shape(spatial_shape(measurement)), sigma.device
-        )
+        flat = operator.flat_response(seen.shape, sigma.device)
+        if not operator.filtering:
+            exact, centred = seen.system(), self.decorrelate(measurement - self.mean * flat)
+            ratios = (signal_to_noise(exact.grid) / weight for weight in weights)
+            found = (gaussian_step(exact, seen.evenly(), centred, x, _STEPS) for x in ratios)
+            return [self.mean + self.recolour(exact.crop(x)) for x in found]
+
         above = self.decorrelate(measurement - self.background * flat)
         system = operator.normal_equations(above, signal_to_noise)
         ratio = signal_to_noise(system.grid)
@@ -75,12 +96,12 @@ class StationaryGaussian(nn.Module):
         results = []
         for weight in weights:
             gain = ratio / (ratio * system.gram + weight)
-            seen = fourier.crop(fourier.irfft(system.data * gain, system.grid), system.shape)
+            shown = fourier.crop(fourier.irfft(system.data * gain, system.grid), system.shape)
             unseen = 1 - fourier.crop(gain, origin) * fourier.crop(system.gram, origin)
-            results.append(self.recolour(seen + mean * unseen) + self.background)
+            results.append(self.recolour(shown + mean * unseen) + self.background)
         return results
 
 
 def _mix(matrix: Tensor, x: Tensor) -> Tensor:
     """Multiply the channels of each pixel by `matrix`."""
-    return x if len(matrix) == 1 else (matrix @ x.flatten(2)).reshape(x.shape)
+    return x if x.shape[1] == 1 else (matrix @ x.flatten(2)).reshape(x.shape)

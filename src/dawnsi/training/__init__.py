@@ -1,14 +1,21 @@
 """One training loop for every learned method, and the simulated measurements that feed it."""
 
-from dawnsi.training.examples import Examples, Scaling
-from dawnsi.training.loop import Budget, Progress, Record, Trainable, fit, no_progress
+from dawnsi.training.budget import Budget, Progress, Record, no_progress
+from dawnsi.training.examples import Examples
+from dawnsi.training.flaws import Flawed
+from dawnsi.training.loop import Trainable, fit
+from dawnsi.training.run import Checkpoint
+from dawnsi.training.scaling import Scaling
 from dawnsi.training.schedule import Schedule
-from dawnsi.training.simulator import Batch, Simulator
+from dawnsi.training.simulator import Batch, Pairs, Simulator
 
 __all__ = [
     "Batch",
     "Budget",
+    "Checkpoint",
     "Examples",
+    "Flawed",
+    "Pairs",
     "Progress",
     "Record",
     "Scaling",

@@ -2,55 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import torch
-from numpy.typing import DTypeLike
-from torch import Tensor
 
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape
 from dawnsi.operators import Operator
 
-_PATCH_SIDE = {1: 512, 2: 64, 3: 24}
+_PATCH_SIDE = {1: 512, 2: 64, 3: 24, 4: 12}
 _MOST_HELD_OUT_PIXELS = 2**20
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """Signals span `low` to `high` in the user's units. Inside, they are (x − low) / std."""
-
-    low: float
-    high: float
-    std: float
-
-    @classmethod
-    def of(cls, signals: Sequence[np.ndarray]) -> "Scaling":
-        low, high = min(float(x.min()) for x in signals), max(float(x.max()) for x in signals)
-        some = signals[:: 1 + len(signals) // 2048]
-        values = np.concatenate([x.flat[:: 1 + x.size // 65521 * 7] for x in some], dtype=float)
-        return cls(low, high, max(float(values.std()), (high - low) / 100) or 1.0)
-
-    def inward(
-        self, values: np.ndarray, device: torch.device, flat: Tensor | None = None
-    ) -> Tensor:
-        """Signals in inner units; or measurements, given the operator's `flat` response."""
-        shifted = np.subtract(values, self._offset(flat), dtype=np.float64)
-        return torch.from_numpy((shifted / self.std).astype(np.float32, order="C")).to(device)
-
-    def outward(self, values: Tensor, dtype: DTypeLike, flat: Tensor | None = None) -> np.ndarray:
-        result = np.multiply(values.cpu().numpy(), self.std, dtype=dtype)
-        result += self._offset(flat)
-        return result
-
-    def measured_range(self, clean: Tensor, flat: Tensor) -> Tensor:
-        """max − min of each measurement in the user's units, over std: (N,)."""
-        values = (clean + (flat - flat.mean()) * (self.low / self.std)).flatten(1)
-        return values.amax(1) - values.amin(1)
-
-    def _offset(self, flat: Tensor | None) -> float | np.ndarray:
-        return self.low if flat is None else self.low * flat.cpu().double().numpy()
 
 
 class Examples:
@@ -73,17 +33,20 @@ class Examples:
     def __len__(self) -> int:
         return len(self.signals)
 
-    def patch_shape(self, operator: Operator) -> Shape:
+    def patch_shape(self, operator: Operator, side: int | None = None) -> Shape:
         """What one training item covers: a patch if the operator allows, else the whole signal."""
-        if operator.local:
-            sides = zip(*self.shapes, strict=True)
-            patch = tuple(min(*lengths, _PATCH_SIDE[self.signals[0].ndim - 1]) for lengths in sides)
+        ndim = self.signals[0].ndim - 1
+        if strides := operator.stride(ndim):
+            sides = zip(*self.shapes, strides, strict=True)
+            patch = tuple(
+                min(*lengths, side or _PATCH_SIDE[ndim]) // k * k for *lengths, k in sides
+            )
         elif len(self.shapes) == 1:
             (patch,) = self.shapes
         else:
             sizes = " and ".join(format_shape(shape) for shape in sorted(self.shapes)[:2])
             raise InputError(f"For {operator.name}, examples need one size, but there are {sizes}.")
-        if min(patch) < 4:
+        if min(patch) < (4 if ndim > 1 else 1):
             smallest = format_shape(min(self.shapes, key=min))
             raise InputError(
                 f"An example of {smallest} is too small: each side needs 4 pixels. Leave it out "
@@ -91,13 +54,15 @@ class Examples:
             )
         return patch
 
-    def split(self, patch: Shape, rng: np.random.Generator) -> tuple["Examples", "Examples"]:
+    def split(
+        self, patch: Shape, rng: np.random.Generator, whole: bool = False
+    ) -> tuple["Examples", "Examples"]:
         """The part to train on, and the part held out to validate and calibrate.
 
         That is a tenth of the examples. A few large ones each give up a strip instead, since one or
-        two whole pictures would stand for the rest badly.
+        two whole pictures would stand for the rest badly; unless they must stay `whole`.
         """
-        few = self.signals if len(self) < 100 else []
+        few = self.signals if len(self) < 100 and not whole else []
         strips = [_cut_strip(x, patch, end=index % 2 == 0) for index, x in enumerate(few)]
         if 2 * sum(len(parts) == 2 for parts in strips) > len(self):
             held_out = [parts[1] for parts in strips if len(parts) == 2]

@@ -1,31 +1,25 @@
 """The training loop."""
 
-import copy
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
+from dawnsi import ranks
 from dawnsi.errors import InputError
-from dawnsi.training.muon import Muon
+from dawnsi.training.budget import Budget, Progress, Record
+from dawnsi.training.run import Checkpoint, Run
 from dawnsi.training.schedule import Schedule
 from dawnsi.training.simulator import Batch, Simulator
-
-Progress = Callable[[str, float], None]
-"""Told the name of the current stage and how much of it is done, from 0 to 1."""
 
 _MUON_DECAY = 0.03
 _PLAIN_ROUNDS = 8  # through the examples as they are; any more see them altered
 _VALIDATIONS = 8
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.03  # steps; and the share of them that the average remembers
-
-
-def no_progress(stage: str, done: float) -> None:
-    pass
+_INSPECT_EVERY, _MOST_SETBACKS = 50, 6
+SAVE_EVERY = 30  # seconds
 
 
 class Trainable(nn.Module, ABC):
@@ -41,52 +35,11 @@ class Trainable(nn.Module, ABC):
         return []
 
 
-@dataclass(frozen=True)
-class Budget:
-    """Either minutes, counted from when the budget is made, or steps."""
-
-    minutes: float | None = None
-    steps: int | None = None
-    start: float = field(default_factory=time.perf_counter)
-
-    def __post_init__(self) -> None:
-        if (self.minutes is None) == (self.steps is None):
-            raise InputError("Give a budget in minutes or in steps, not both.")
-        if not 0 < (self.minutes or self.steps or 0) < math.inf:
-            raise InputError("The budget, in minutes or steps, must be above 0.")
-
-    def elapsed(self) -> float:
-        return time.perf_counter() - self.start
-
-    def spent(self, steps: int, began: float, reserve: Callable[[int], float]) -> float:
-        """The share of the run that is over after `steps`, which `began` at that elapsed time.
-
-        A run in minutes keeps back the time of `reserve(total steps)` steps for calibration.
-        """
-        if self.minutes is None or steps == 0:
-            return steps / (self.steps or 1)
-        pace = (self.elapsed() - began) / steps
-        affordable = max((60 * self.minutes - began) / pace, 1)
-        return steps / max(affordable - reserve(int(affordable)), affordable / 2)
-
-
-@dataclass(frozen=True)
-class Record:
-    """How a run went."""
-
-    steps: int
-    kept_step: int
-    """The step whose weights were kept: the last, unless an earlier one validated better."""
-    batch_size: int
-    examples: int
-    held_out: int
-    device: str
-
-
 def batch_size(simulator: Simulator) -> int:
     """44 items at 28² and 11 at 64²: on a CPU, many small steps beat few large ones."""
     size = 44 * (28**2 / math.prod(simulator.patch)) ** 0.85
-    return max(2, min(round(size), 128)) * (4 if simulator.device.type == "cuda" else 1)
+    size = 256 if simulator.is_vector else max(2, min(round(size), 128))
+    return size * (4 if simulator.device.type == "cuda" else 1) * ranks.size()
 
 
 def fit(
@@ -97,59 +50,95 @@ def fit(
     budget: Budget,
     reserve: Callable[[int], float],
     progress: Progress,
+    checkpoint: Checkpoint | None = None,
+    stop: Callable[[], bool] = lambda: False,
 ) -> Record:
-    """Train in place, and leave the averaged weights that did best on the held-out examples."""
-    weights: list[Tensor] = list(learner.parameters())
-    inner = learner.inner_weights() if schedule.muon_rate else []
-    outer = [weight for weight in weights if not any(weight is w for net in inner for w in net)]
-    adam, muon = torch.optim.Adam(outer, betas=(0.9, 0.99), fused=True), Muon(inner)
-    average = [weight.detach().clone() for weight in weights]
-    size = schedule.batch or batch_size(training)
-    validation = [held_out.draw(size, power=schedule.noise_power) for _ in range(6)]
-    best: tuple[float, int, dict[str, Tensor]] = (math.inf, 0, {})
+    """Train in place, and leave the averaged weights that did best on the held-out examples.
 
-    step, spent, checks, began = 0, 0.0, 0, budget.elapsed()
-    while spent < 1:
-        rounds = step * size / training.distinct / max(spent, 1e-9)
-        alter = min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)) * schedule.augment
-        batch = training.draw(size, alter=alter, power=schedule.noise_power)
-        learner.loss(batch, step, training.generator).backward()
-        nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-        rate = schedule.rate(step, spent)
-        adam.param_groups[0]["lr"] = rate * schedule.adam_rate
-        adam.step()
-        muon.step(rate * schedule.muon_rate, _MUON_DECAY)
-        learner.zero_grad()
+    A `checkpoint` is taken up if it exists, and kept fresh. The run ends early once `stop()`.
+    """
+    size = -(-(schedule.batch or batch_size(training)) // ranks.size()) * ranks.size()
+    facts = (size, len(training.examples), len(held_out.examples), training.device.type)
+    if not list(learner.parameters()):
+        return Record(0, 0, *facts)
+    run = Run(learner, learner.inner_weights() if schedule.muon_rate else [])
+    validation = [held_out.draw(size, power=schedule.noise_power) for _ in range(schedule.checked)]
+    if checkpoint and checkpoint.path.exists():
+        checkpoint.resume(run, training)
+    count, sound, stopped = run.counters, run.snapshot(), 0.0
+    budget = budget.after(earlier := count.seconds)
+    began, saved = budget.elapsed() - count.seconds, budget.elapsed()
 
-        step += 1
-        spent = min(budget.spent(step, began, reserve), 1)
-        if step % _AVERAGE_EVERY == 1:
-            with torch.no_grad():
-                share = min(1, _AVERAGE_EVERY / (_AVERAGE_SPAN * step))
-                torch._foreach_lerp_(average, weights, share)
-        if int(spent * _VALIDATIONS) > checks and (step > 100 or spent == 1):
-            checks = int(spent * _VALIDATIONS)
-            score, state = _validate(learner, average if schedule.average else weights, validation)
-            if score < best[0] + 0.05:  # a later step wins what is nearly a tie
-                best = (min(score, best[0]), step, state)
-        progress("Training", spent)
+    while count.spent < 1 and not stopped:
+        _step(run, schedule, training, size)
+        now = budget.elapsed()
+        spent = min(budget.spent(count.step, began, reserve), 1)
+        count.spent, stopped, due = ranks.largest(spent, stop(), now - saved > SAVE_EVERY)
+        count.seconds = now - began
+        checking = int(count.spent * _VALIDATIONS) > count.checks and count.step > 100
+        if count.step % _INSPECT_EVERY == 0 or count.spent == 1 or checking or stopped or due:
+            sound = _inspected(run, sound)
+        if checking or count.spent == 1:
+            count.checks = int(count.spent * _VALIDATIONS)
+            _validate(run, schedule.average, validation)
+        if checkpoint and (due or stopped or count.spent == 1):
+            saved = now
+            if ranks.rank() == 0:
+                checkpoint.save(run, training)
+        progress("Training", count.spent)
 
-    if not best[2]:
+    if count.spent < 1:
+        _validate(run, schedule.average, validation)
+    if not count.best_step:
         raise InputError("Training diverged. Check the examples for extreme outliers.")
-    learner.load_state_dict(best[2])
-    examples, kept = len(training.examples), len(held_out.examples)
-    return Record(step, best[1], size, examples, kept, training.device.type)
+    learner.load_state_dict(run.best)
+    return Record(count.step, count.best_step, *facts, count.spent < 1, earlier)
+
+
+def _step(run: Run, schedule: Schedule, training: Simulator, size: int) -> None:
+    count, learner = run.counters, run.learner
+    rounds = count.step * size / training.distinct / max(count.spent, 1e-9)
+    alter = min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)) * schedule.augment
+    batch = training.draw(size, alter=alter, power=schedule.noise_power)
+    batch = batch.shard(ranks.rank(), ranks.size())
+    learner.loss(batch, count.step, training.generator).backward()
+    ranks.add_up([x.grad for x in run.weights if x.grad is not None], ranks.size())
+    nn.utils.clip_grad_norm_(run.weights, 1.0, foreach=True)
+    rate = schedule.rate(count.step, count.spent) / 2**count.setbacks
+    run.adam.param_groups[0]["lr"] = rate * schedule.adam_rate
+    run.adam.step()
+    run.muon.step(rate * schedule.muon_rate, _MUON_DECAY)
+    learner.zero_grad()
+    count.step += 1
+    if count.step % _AVERAGE_EVERY == 1:
+        with torch.no_grad():
+            share = min(1, _AVERAGE_EVERY / (_AVERAGE_SPAN * count.step))
+            torch._foreach_lerp_(run.average, run.weights, share)
+
+
+def _inspected(run: Run, sound: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The last sound state. A run that has diverged goes back to it, at half the rate."""
+    if torch.stack([x.sum() for x in run.tensors().values()]).isfinite().all():
+        return run.snapshot()
+    run.counters.setbacks += 1
+    if run.counters.setbacks > _MOST_SETBACKS:
+        raise InputError(
+            f"Training diverged {run.counters.setbacks} times by step {run.counters.step}, though "
+            "its rate was halved each time. Check that the operator gives finite values for every "
+            "example, and the examples for extreme outliers."
+        )
+    run.restore(sound)
+    return sound
 
 
 @torch.no_grad()
-def _validate(
-    learner: Trainable, average: Sequence[Tensor], batches: Sequence[Batch]
-) -> tuple[float, dict[str, Tensor]]:
-    """The score and the state of the learner with the averaged weights in place of its own."""
-    weights: list[Tensor] = list(learner.parameters())
-    own = [weight.clone() for weight in weights]
-    torch._foreach_copy_(weights, list(average))
-    score = sum(float(learner.validation_loss(batch)) for batch in batches) / len(batches)
-    state = copy.deepcopy(learner.state_dict())
-    torch._foreach_copy_(weights, own)
-    return score, state
+def _validate(run: Run, averaged: bool, batches: Sequence[Batch]) -> None:
+    """Score the averaged weights, and keep them if they are the best yet."""
+    count, own = run.counters, [weight.clone() for weight in run.weights]
+    torch._foreach_copy_(run.weights, run.average if averaged else own)
+    score = sum(float(run.learner.validation_loss(x)) for x in batches) / len(batches)
+    if score < count.best_score + 0.05:  # a later step wins what is nearly a tie
+        count.best_score, count.best_step = min(score, count.best_score), count.step
+        for name, x in run.learner.state_dict().items():
+            run.best[name].copy_(x)
+    torch._foreach_copy_(run.weights, own)

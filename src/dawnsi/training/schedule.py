@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 _DECAY_SHARE = 0.7  # of the run, over which a linear decay falls to zero
 _COSINE_END = 0.01  # of the first rate
@@ -27,6 +27,8 @@ class Schedule:
     """Flip and turn the examples, in a run that passes through them many times."""
     noise_power: PositiveFloat = 2
     """Noise levels lie at u to this power along their range, for a uniform u."""
+    checked: PositiveInt = 6
+    """The batches of held-out examples that pick the weights to keep."""
 
     def rate(self, step: int, spent: float) -> float:
         """The factor on both rates, when a share `spent` of the run is over."""

@@ -1,19 +1,20 @@
-"""Fresh pairs of signal and measurement, b = A x + σ z, in inner units."""
+"""Fresh pairs of signal and measurement, b = h(x) + noise, in inner units."""
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dawnsi import fourier
-from dawnsi.fourier import Shape
-from dawnsi.linalg import per_item
-from dawnsi.noise import Noise
-from dawnsi.operators import Operator
-from dawnsi.training.examples import Examples, Scaling
+from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.noise import Noise, Observation, Reading, observed
+from dawnsi.operators import Family, Operator
+from dawnsi.training.examples import Examples
+from dawnsi.training.scaling import Scaling
 
 _RANGE_PIXELS = 2**20  # of a large example, the part whose measured range stands for the whole
 
@@ -22,11 +23,27 @@ _RANGE_PIXELS = 2**20  # of a large example, the part whose measured range stand
 class Batch:
     signal: Tensor
     measurement: Tensor
+    """NaN where it is missing."""
     sigma: Tensor
     clean_range: Tensor
     """max − min of the noise-free measurement of the whole example."""
     altered: Tensor
     """1 where the signal was flipped or turned, and so may be unlike any real one."""
+    operator: Any = None
+    slope: Tensor | None = None
+    """How the noise's variance grows with the measured value."""
+    share: tuple[int, int] = (0, 1)
+    """(r, n): these are items r, r + n, r + 2n… of a batch that n processes share."""
+
+    @functools.cached_property
+    def seen(self) -> Observation:
+        slope = torch.zeros_like(self.sigma) if self.slope is None else self.slope
+        centre = self.measurement.flatten(1).nanmean(1)
+        return observed(self.operator, self.measurement, 0, Reading(self.sigma, slope, centre))
+
+    def shard(self, rank: int, ranks: int) -> "Batch":
+        tensors = {k: v[rank::ranks] for k, v in vars(self).items() if isinstance(v, Tensor)}
+        return replace(self, **tensors, share=(rank, ranks))
 
 
 class Simulator:
@@ -46,18 +63,21 @@ class Simulator:
         self.noise, self.scaling, self.device = noise, scaling, device
         self.rng = np.random.default_rng(seed)
         self.generator = torch.Generator(device).manual_seed(seed)
-        self.flat = operator.flat_response(patch, device)
-        self._margin = operator.margin(len(patch))
         self._whole_range = functools.cache(self._measure_range)
         sizes = np.array([x.size for x in examples.signals])
         self._round = np.repeat(np.arange(len(sizes)), np.sqrt(sizes / sizes.min()).astype(int))
-        self._queue = self._round[:0]
+        self.queue = self._round[:0]
+
+    @functools.cached_property
+    def flat(self) -> Tensor:
+        return self.operator.flat_response(self.patch, self.device)
 
     @property
     def distinct(self) -> float:
         """How many patches the examples hold, side by side."""
         return self.examples.pixels / math.prod(self.patch)
 
+    @torch.no_grad()
     def draw(
         self, size: int, noise: Noise | None = None, alter: float = 0.0, power: float = 2
     ) -> Batch:
@@ -66,42 +86,113 @@ class Simulator:
         Noise levels are stratified over the range. A `power` above 1 makes them denser at its low
         end, where the posterior changes fastest.
         """
-        while len(self._queue) < size:
-            self._queue = np.concatenate([self._queue, self.rng.permutation(self._round)])
-        indices, self._queue = self._queue[:size].tolist(), self._queue[size:]
+        while len(self.queue) < size:
+            self.queue = np.concatenate([self.queue, self.rng.permutation(self._round)])
+        indices, self.queue = self.queue[:size].tolist(), self.queue[size:]
+        operator = self.operator.draw(self.rng, self.patch)
         altered = self.rng.random(size) < alter
-        scenes = [self._scene(*item) for item in zip(indices, altered, strict=True)]
-        scene = self.scaling.inward(np.stack(scenes), self.device)
-        clean = self.operator.observe(scene)
-        if self.examples.shapes == {self.patch}:
-            clean_range = self.scaling.measured_range(clean, self.flat)
+        signal, clean = self.measure(operator, indices, altered)
+        family = isinstance(self.operator, Family)
+        flat = operator.flat_response(self.patch, self.device) if family else self.flat
+        level = (noise or self.noise).in_units_of(self.scaling.std)
+        if clean[0].numel() < 16 and self.examples.shapes == {
+            self.patch
+        }:  # so few values have no range of their own
+            clean_range = self._set_range.expand(size)
+        elif self.examples.shapes == {self.patch} or not self.noise.relative:
+            clean_range = self.scaling.measured_range(clean, flat)
         else:
             clean_range = torch.cat([self._whole_range(index) for index in indices])
-        fraction = ((self.rng.permutation(size) + self.rng.random(size)) / size) ** power
-        level = (noise or self.noise).in_units_of(self.scaling.std)
-        sigma = level.sigma(clean_range, clean.new_tensor(fraction))
-        white = torch.randn(clean.shape, device=self.device, generator=self.generator)
+        fraction = (
+            clean.new_tensor((self.rng.permutation(size) + self.rng.random(size)) / size) ** power
+        )
+        reading = clean + self.scaling.zero(flat) if level.gain else clean
+        added, sigma = level.draw(reading, clean_range, fraction, self.generator)
+        measurement = clean + added
+        for item in measurement:
+            if (holes := operator.holes(self.rng, spatial_shape(clean))) is None:
+                break
+            item[:, torch.from_numpy(holes)] = torch.nan
+        slope = level.slope(fraction) if level.gain else None
         return Batch(
-            signal=fourier.crop(scene, self.patch, self._margin),
-            measurement=torch.addcmul(clean, per_item(sigma, clean), white),
-            sigma=sigma,
-            clean_range=clean_range,
-            altered=clean.new_tensor(altered),
+            signal, measurement, sigma, clean_range, clean.new_tensor(altered), operator, slope
         )
 
-    def _scene(self, index: int, altered: bool) -> np.ndarray:
-        scene = self.examples.scene(index, self.patch, self._margin, self.rng)
-        if not altered:
+    def measure(
+        self, operator: Operator, indices: list[int], altered: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        """The signals, and their clean measurements."""
+        margin = operator.margin(len(self.patch))
+        scene = self.scenes(indices, altered, margin)
+        return fourier.crop(scene, self.patch, margin), operator.observe(scene)
+
+    def scenes(self, indices: list[int], altered: Any, margin: Shape) -> Tensor:
+        scenes = [self._scene(*item, margin) for item in zip(indices, altered, strict=True)]
+        return self.scaling.inward(np.stack(scenes), self.device)
+
+    def _scene(self, index: int, altered: bool, margin: Shape) -> np.ndarray:
+        scene = self.examples.scene(index, self.patch, margin, self.rng)
+        if not altered or self.is_vector:
             return scene
         *flips, turn, shuffle = self.rng.random(scene.ndim + 1) < 0.5
         scene = np.flip(scene, tuple(1 + np.flatnonzero(flips)))
-        if turn and scene.ndim > 2 and scene.shape[-1] == scene.shape[-2]:
+        if (
+            turn
+            and scene.ndim > 2
+            and scene.shape[-1] == scene.shape[-2]
+            and margin[-1] == margin[-2]
+        ):
             scene = scene.swapaxes(-1, -2)
         return scene[self.rng.permutation(3)] if shuffle and len(scene) == 3 else scene
 
+    @property
+    def is_vector(self) -> bool:
+        """Whether the signal is a plain list of numbers, in which neighbours need not be alike."""
+        return len(self.patch) == 1 and self.patch[0] <= (15 if self.operator.regular else 64)
+
+    @functools.cached_property
+    def _set_range(self) -> Tensor:
+        some = list(range(min(len(self.examples), 1024)))
+        clean = self.measure(self.operator, some, np.zeros(len(some), bool))[1]
+        return self.scaling.measured_range(clean.flatten()[None], self.flat.new_zeros(()))
+
     def _measure_range(self, index: int) -> Tensor:
         signal = self.examples.signals[index]
+        operator = self.operator.draw(np.random.default_rng(0), self.patch)
         side = round(_RANGE_PIXELS ** (1 / len(self.patch)))
-        middle = (slice(max(n - side, 0) // 2, (n + side) // 2) for n in signal.shape[1:])
-        clean = self.operator(self.scaling.inward(signal[(None, ..., *middle)], self.device))
-        return self.scaling.measured_range(clean, self.flat)
+        box = [
+            slice(start := max(n - side, 0) // 2, start + min(n, side) // step * step)
+            for n, step in zip(
+                signal.shape[1:],
+                operator.stride(len(self.patch)) or (1,) * len(self.patch),
+                strict=True,
+            )
+        ]
+        clean = operator(self.scaling.inward(signal[(None, ..., *box)], self.device))
+        return self.scaling.measured_range(clean, clean.new_ones(()))
+
+
+class Pairs(Simulator):
+    """Draws from given measurements, one for each example, in place of an operator."""
+
+    measurements: Examples
+
+    def measure(
+        self, operator: Operator, indices: list[int], altered: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        seed, alike = self.rng.integers(2**62), self.measurements.shapes == self.examples.shapes
+
+        def patches(examples: Examples, patch: Shape) -> np.ndarray:
+            rng = np.random.default_rng(seed)  # the same places in both
+            return np.stack([examples.scene(i, patch, (0,) * len(patch), rng) for i in indices])
+
+        measured = patches(
+            self.measurements, self.patch if alike else min(self.measurements.shapes)
+        )
+        signal = self.scaling.inward(patches(self.examples, self.patch), self.device)
+        altered[:] = False
+        return signal, self.scaling.inward(measured, self.device, self.flat)
+
+    def _measure_range(self, index: int) -> Tensor:
+        whole = float(np.ptp(self.measurements.signals[index].astype(float))) / self.scaling.std
+        return torch.tensor([whole], device=self.device)

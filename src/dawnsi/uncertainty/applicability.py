@@ -1,16 +1,15 @@
-"""The check, made on every solve, that the model can be trusted on this measurement."""
+"""The check, made on every solve, that the method can be trusted on this measurement."""
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from dawnsi.fourier import Shape
+from dawnsi import grids
 from dawnsi.linalg import item_mean, item_range, per_item
 from dawnsi.methods import Method
-from dawnsi.noise import Bands, Noise
-from dawnsi.training import Scaling
+from dawnsi.noise import Bands, Observation, Reader
+from dawnsi.operators import Identity
 from dawnsi.uncertainty.calibration import Calibration
 from dawnsi.uncertainty.verdict import FINEST_MISMATCH, Findings, Judge, Verdict
 
@@ -22,13 +21,26 @@ _STRUCTURE = 10  # power of the strongest band over the noise's
 _WELL_OUTSIDE = 0.1  # of the range of the training signals
 
 
-class Checked(NamedTuple):
-    """A batch of estimates, with the noise that they assumed and the widening that they need."""
+class Widening(NamedTuple):
+    """For each item, (N,): the variance is factor² · std² + common, at the noise level `sigma`."""
 
+    sigma: Tensor
+    factor: Tensor
+    common: Tensor
+
+    def apply(self, std: Tensor) -> Tensor:
+        return (per_item(self.factor, std) * std).hypot(per_item(self.common.sqrt(), std))
+
+    def undo(self, widened: Tensor) -> Tensor:
+        variance = widened.square() - per_item(self.common, widened)
+        return variance.sqrt().nan_to_num().maximum(1e-3 * widened) / per_item(self.factor, widened)
+
+
+class Checked(NamedTuple):
     mean: Tensor
     std: Tensor
-    sigma: Tensor
-    widening: Tensor
+    """Calibrated, and not yet widened."""
+    widening: Widening
     verdicts: list[Verdict]
 
 
@@ -43,86 +55,91 @@ def residual_excess(
     """
     spread = 2 / (9 * bands.sizes * measurement.shape[1])
     power = bands.power(measurement - predicted) / (1 - spread + _CHANCE * spread.sqrt()) ** 3
-    varying = measurement - measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
-    measured = bands.power(varying)
-    gross = (power.minimum(measured) - _SMALL_SHARE * measured).amax(1)
-    gross = gross / sigma.clamp(min=FINEST_MISMATCH * span).square()
-    return (power / sigma[:, None].square()).nan_to_num(1e30), gross.nan_to_num(1e30)
+    gross = power.amax(1) * 0
+    floor = sigma.clamp(min=FINEST_MISMATCH * span).square()
+    if not (calm := power.amax(1) < floor).all():  # a gross part under 1 counts for nothing
+        loud = measurement[~calm]
+        measured = bands.power(loud - loud.mean(tuple(range(2, loud.ndim)), keepdim=True))
+        gross[~calm] = (power[~calm].minimum(measured) - _SMALL_SHARE * measured).amax(1)
+    return (power / sigma[:, None].square()).nan_to_num(1e30), (gross / floor).nan_to_num(1e30)
 
 
-class Applicability:
-    """Estimates, and judges, measurements of signals of one `shape`."""
+def explained(seen: Observation, mean: Tensor) -> Tensor:
+    """A x̂, and the measurement itself where that is missing, so that it leaves no residual."""
+    predicted = seen.operator(mean)
+    return predicted if seen.weights is None else predicted.where(seen.weights > 0, seen.values)
 
-    def __init__(
-        self, method: Method, tables: Calibration, noise: Noise, scaling: Scaling, shape: Shape
-    ) -> None:
-        self.method, self.tables, self.noise, self.scaling = method, tables, noise, scaling
-        self.shape, device = shape, tables.log_sigma.device
-        self.flat = method.operator.flat_response(shape, device)
-        self.bands = self.inner_bands = Bands(method.operator, shape, device)
-        if any(method.operator.margin(len(shape))):
-            self.inner_bands = Bands(method.operator, shape, device, interior=True)
-        ends = np.outer(
-            [scaling.low, scaling.high], [float(self.flat.min()), float(self.flat.max())]
-        )
-        self._judge = Judge(
-            noise,
-            scaling,
-            reach=(float(ends.min()), float(ends.max())),
-            typical_range=float(tables.typical_range) * scaling.std,
-            typical_peak=float(tables.typical_peak),
-            size=int(self.bands.sizes.sum()) * method.settings.channels,
-        )
 
-    def solve(self, raw: np.ndarray, measurement: Tensor, sigma: Tensor) -> Checked:
-        """`raw` is the measurement in the user's units; the tensors are in inner units.
+def check(
+    method: Method,
+    tables: Calibration,
+    judge: Judge,
+    reader: Reader,
+    seen: Observation,
+    ends: list[tuple[float, float]],
+    power: Tensor | None,
+) -> Checked:
+    """Estimate, and judge. `ends` are each measurement's least and most, in the user's units.
 
-        A residual that is somewhat too large is taken for extra noise: the estimate is made again
-        at a level that covers it, and its std widened in step.
-        """
-        usable = self.method.usable_sigma(sigma)
-        mean, std = self.method.estimate(measurement, usable)
-        first_variance = item_mean(std.square())
-        findings = self._examine(raw, measurement, sigma, mean)
-        stretch = std.new_tensor([found.stretch for found in findings])
-        assumed = usable * stretch
-        if (again := stretch > 1).any():
-            mean[again], std[again] = self.method.estimate(measurement[again], assumed[again])
+    If there is one pair of `ends` for many items, these are windows of one measurement, and are
+    judged together. `power` is theirs in the reader's bands, if it is at hand.
 
-        causes, factors = zip(*map(self._judge.caution, findings), strict=True)
-        # A mismatch also errs where the model is sure, so all pixels share in the variance.
-        common = per_item((1 - stretch**-_COMMON_RISE) * item_mean(std.square()), std)
-        widening = (per_item(std.new_tensor(factors), std).square() + common / std.square()).sqrt()
-        raised = (item_mean((widening * std).square()) / first_variance).sqrt().nan_to_num(1)
-        verdicts = list(map(_verdict, map(self._judge.refusal, findings), causes, raised.tolist()))
-        return Checked(mean, self.tables.std(std, assumed), assumed, widening, verdicts)
+    A residual that is somewhat too large is taken for extra noise: the estimate is made again at a
+    level that covers it, and its std widened in step.
+    """
 
-    def _examine(
-        self, raw: np.ndarray, measurement: Tensor, sigma: Tensor, mean: Tensor
-    ) -> list[Findings]:
-        usable, unit = self.method.usable_sigma(sigma), self.scaling.std
-        predicted = self.method.operator(mean)
-        span = self.scaling.measured_range(predicted, self.flat)
-        ratios, gross = residual_excess(self.inner_bands, measurement, predicted, usable, span)
-        excess = (ratios / self.tables.allowance(self.inner_bands.places, usable)).amax(1)
-        power, half = (
-            self.bands.power(measurement),
-            (self.scaling.high - self.scaling.low) / unit / 2,
-        )
-        outside = (mean - half).abs() > half * (1 + 2 * _WELL_OUTSIDE)
-        values = raw.reshape(len(raw), -1)
-        columns = (
-            values.min(1).astype(float),
-            values.max(1).astype(float),
-            usable * unit,
-            self.method.usable_sigma(self.bands.quietest(power).sqrt()) * unit,
-            span * unit,
-            (power[:, 0] > _STRUCTURE * sigma.square()) & (item_range(measurement) > 0),
-            excess.clamp(min=1) ** _WIDENING,
-            gross / self.tables.at(usable, self.tables.gross_allowance),
-            item_mean(outside.to(torch.float32)),
-        )
-        return list(map(Findings, *(column.tolist() for column in columns)))
+    def pooled(x: Tensor) -> Tensor:
+        return x.reshape(len(ends), -1, *x.shape[2:])
+
+    usable = method.usable_sigma(seen.sigma)
+    mean, std = method.estimate(seen.at(usable))
+    first_variance, unit = item_mean(pooled(std).square()), judge.scaling.std
+    values, sigma = pooled(seen.values), usable[: len(ends)]
+    columns = {"sigma": (sigma * unit).where(seen.sigma[: len(ends)].isfinite(), 0)}
+    if seen.weights is not None and method.uncertain and not method.uneven:
+        weights = pooled(seen.weights)
+        holes = (weights == 0).to(weights.dtype)
+        columns["loudest"] = weights.where(weights > 0, 1).flatten(1).amin(1).rsqrt()
+        columns["missing"] = item_mean(holes)
+        if seen.operator.local:  # a blurred picture can be read across a gap of a few pixels
+            depth = grids.smooth(holes, 2).flatten(1).amax(1)
+            bare = isinstance(seen.operator, Identity)
+            columns["missing"] += depth > (0 if bare else 0.8)
+    if method.calibrated and not method.blind:
+        predicted, bands = pooled(explained(seen, mean)), reader.inner_bands
+        span = judge.scaling.measured_range(predicted, reader.flat)
+        ratios, gross = residual_excess(bands, values, predicted, sigma, span)
+        excess = (ratios / tables.allowance(bands.places, sigma)).amax(1)
+        power = reader.bands.power(values) if power is None else power
+        half = (judge.scaling.high - judge.scaling.low) / unit / 2
+        outside = (pooled(mean) - half).abs() > half * (1 + 2 * _WELL_OUTSIDE)
+        quietest = reader.bands.quietest(power).sqrt()
+        columns |= {
+            "span": span * unit,
+            "structured": (power[:, 0] > _STRUCTURE * seen.sigma[: len(ends)].square())
+            & (item_range(values) > 0),
+            "stretch": excess.clamp(min=1) ** _WIDENING,
+            "gross": gross / tables.at(sigma, tables.gross_allowance),
+            "ringing": item_mean(outside.to(torch.float32)),
+        }
+        if not seen.operator.has_holes:  # where values were filled in, there is no noise to see
+            columns["quietest"] = method.usable_sigma(quietest) * unit
+    rows = zip(ends, *(column.tolist() for column in columns.values()), strict=True)
+    findings = [Findings(*pair, **dict(zip(columns, row, strict=True))) for pair, *row in rows]
+
+    stretch = std.new_tensor([found.stretch for found in findings])
+    assumed = usable * stretch
+    if (again := (stretch > 1).expand_as(usable)).any():
+        mean[again], std[again] = method.estimate(seen.at(assumed)[again])
+    std = tables.std(std, assumed)
+    causes, factors = zip(*map(judge.caution, findings), strict=True)
+    # A mismatch also errs where the model is sure, so all pixels share in the variance.
+    variance, factor = item_mean(pooled(std).square()), std.new_tensor(factors)
+    widening = Widening(assumed[: len(ends)], factor, (1 - stretch**-_COMMON_RISE) * variance)
+    before = first_variance * tables.at(widening.sigma, tables.std_gain).square()
+    raised = ((factor.square() * variance + widening.common) / before).sqrt().nan_to_num(1)
+    verdicts = list(map(_verdict, map(judge.refusal, findings), causes, raised.tolist()))
+    return Checked(mean, std, widening, verdicts)
 
 
 def _verdict(refusal: str, cause: str, raised: float) -> Verdict:

@@ -1,5 +1,6 @@
 """Fill the calibration tables from examples that training never saw."""
 
+import functools
 import math
 
 import torch
@@ -10,9 +11,10 @@ from dawnsi.fourier import spatial_shape
 from dawnsi.hardware import chunks
 from dawnsi.linalg import interpolate
 from dawnsi.methods import Method
-from dawnsi.noise import Bands
-from dawnsi.training import Progress, Simulator
-from dawnsi.uncertainty.applicability import residual_excess
+from dawnsi.noise import Noise, Reader, observed
+from dawnsi.operators import Family
+from dawnsi.training import Batch, Progress, Simulator
+from dawnsi.uncertainty.applicability import explained, residual_excess
 from dawnsi.uncertainty.calibration import (
     FREQUENCIES,
     GROUPS,
@@ -25,6 +27,7 @@ from dawnsi.uncertainty.calibration import (
 _FRACTIONS = (0.01, 0.05, 0.2, 0.5, 1.0)  # of the noise range, at which tables are made
 _PIXELS = 2**20  # a noise level, at full effort
 _SAMPLED_SHARE = 0.35
+_MOST_ITEMS = 2**13
 _ALLOWED = 0.995  # of valid measurements, the share whose residual in a band counts as usual
 _FULL_EFFORT_STEPS = 3000
 _STEPS_AT_FULL_EFFORT = 110
@@ -45,8 +48,11 @@ def calibrate(method: Method, held_out: Simulator, steps: int, progress: Progres
     """The method's tables. For one that is not calibrated, they change nothing."""
     tables = _measure_errors(method, held_out, steps, progress) if method.calibrated else None
     tables = tables or Calibration(1).to(held_out.device)
-    batch = held_out.draw(128, held_out.noise.at(0))
-    measured = held_out.scaling.outward(batch.measurement, float, held_out.flat)
+    batch = held_out.draw(
+        16 if isinstance(held_out.operator, Family) else 128, held_out.noise.at(0)
+    )
+    flat = batch.operator.flat_response(held_out.patch, held_out.device)
+    measured = held_out.scaling.outward(batch.seen.values, float, flat)
     tables.typical_range.copy_(batch.clean_range.median())
     tables.typical_peak.copy_(torch.from_numpy(abs(measured)).flatten(1).amax(1).median())
     return tables
@@ -56,29 +62,23 @@ def _measure_errors(
     method: Method, held_out: Simulator, steps: int, progress: Progress
 ) -> Calibration:
     """Solve held-out measurements with the noise estimated, as users do, and note the errors."""
-    noise, device = held_out.noise, held_out.device
-    levels = list(dict.fromkeys(noise.at(fraction) for fraction in _FRACTIONS))
-    items = max(int(_PIXELS * _effort(steps)) // math.prod(held_out.patch), 16)
-    parts = chunks(items, math.prod(held_out.patch), device)
-    bands = Bands(held_out.operator, held_out.patch, device)
-    inner_bands = Bands(held_out.operator, held_out.patch, device, interior=True)
+    noise, device, pixels = held_out.noise, held_out.device, math.prod(held_out.patch)
+    levels: list[Noise | None] = list(dict.fromkeys(noise.at(share) for share in _FRACTIONS))
+    if method.blind:  # the last row is for a level that is not known
+        levels = [*levels, None] if levels[1:] else [None]
+    items = min(max(int(_PIXELS * _effort(steps)) // pixels, 16), _MOST_ITEMS)
+    family = isinstance(held_out.operator, Family)
+    parts = chunks(items, max(pixels, 2**15 * family), torch.device("cpu") if family else device)
+    reader_of = functools.lru_cache(1)(lambda operator: Reader(operator, held_out.patch, device))
     tables = Calibration(len(levels)).to(device)
 
     for row, level in enumerate(levels):
         columns = []
         for part in parts:
             batch = held_out.draw(part.stop - part.start, level)
-            sigma = method.usable_sigma(bands.noise_level(batch.measurement))
-            mean, std = method.estimate(batch.measurement, sigma)
-            predicted = held_out.operator(mean)
-            some = slice(math.ceil(len(mean) * _SAMPLED_SHARE))
-            white = torch.randn(mean[some, None].shape, device=device, generator=held_out.generator)
-            deviation = method.deviations(batch.measurement[some], sigma[some], mean[some], white)
-            span = held_out.scaling.measured_range(predicted, held_out.flat)
-            excess = residual_excess(inner_bands, batch.measurement, predicted, sigma, span)
-            columns.append((batch.signal - mean, std, sigma, *excess, deviation[:, 0], std[some]))
+            columns.append(_trial(method, held_out, batch, reader_of(batch.operator), level))
             progress("Calibrating", (row + part.stop / items) / len(levels))
-        error, std, sigma, ratios, gross, deviation, sampled_std = map(
+        error, std, deviation, sampled_std, sigma, ratios, gross = map(
             torch.cat, zip(*columns, strict=True)
         )
 
@@ -87,12 +87,38 @@ def _measure_errors(
         tables.group_centres[row], tables.quantiles[row] = conformal_quantiles(error, std * gain)
         # Each spectrum is taken relative to its own items' std, so that fewer need be sampled.
         tables.scale_gain[row] = scale_gains(error / std.norm(), deviation / sampled_std.norm())
-        allowance = ratios.quantile(_ALLOWED, dim=0).clamp(min=1).log()
-        tables.band_allowance[row] = interpolate(PLACES.to(device), inner_bands.places, allowance)
+        tables.band_allowance[row] = ratios.quantile(_ALLOWED, dim=0).clamp(min=0)
         tables.gross_allowance[row] = gross.max().clamp(min=1)
 
     tables.log_sigma.copy_(tables.log_sigma.cpu().cummax(0).values)
     return tables
+
+
+def _trial(
+    method: Method, held_out: Simulator, batch: Batch, reader: Reader, level: Noise | None
+) -> list[Tensor]:
+    """The error, the std, a sample's deviation and its std, by channel; then σ and the residual."""
+    if method.blind:
+        seen = batch.seen.at(batch.sigma if level else batch.sigma * torch.nan)
+    else:
+        zero = held_out.scaling.zero(reader.flat)
+        photons = Noise(0, 0, False, gain=(0, 0)) if held_out.noise.gain else None
+        reading, _ = reader.read(batch.measurement, zero, photons)
+        reading = reading._replace(sigma=method.believed(reading.sigma))
+        seen = observed(batch.operator, batch.measurement, zero, reading)
+    seen = seen.at(method.usable_sigma(seen.sigma))
+    mean, std = method.estimate(seen)
+    some = slice(math.ceil(len(mean) * _SAMPLED_SHARE))
+    white = torch.randn(mean[some, None].shape, device=mean.device, generator=held_out.generator)
+    deviation = method.deviations(seen[some], mean[some], white)[:, 0]
+    fields = [x.flatten(0, 1)[:, None] for x in (batch.signal - mean, std, deviation, std[some])]
+    ratios, gross = mean.new_zeros(1, len(PLACES)), mean.new_zeros(1)
+    if not method.blind:
+        predicted, bands = explained(seen, mean), reader.inner_bands
+        span = held_out.scaling.measured_range(predicted, reader.flat)
+        ratios, gross = residual_excess(bands, seen.values, predicted, seen.sigma, span)
+        ratios = interpolate(PLACES.to(mean.device), bands.places, ratios.T.clamp(min=1e-9).log()).T
+    return [*fields, seen.sigma, ratios, gross]
 
 
 def conformal_quantiles(error: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,7 +128,9 @@ def conformal_quantiles(error: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
     the ⌈(n + 1) p⌉-th smallest of a group's n ratios.
     """
     error, std = error.flatten(), std.flatten()
-    size = max(len(std) // GROUPS, 1)
+    if len(std) < GROUPS:
+        error, std = error.repeat(GROUPS), std.repeat(GROUPS)
+    size = len(std) // GROUPS
     order = std.argsort()[-size * GROUPS :].reshape(GROUPS, size)
     ratios = (error.abs() / std)[order].sort(dim=1).values
     ranks = (torch.erf(SCORES / math.sqrt(2)) * (size + 1)).ceil().long().clamp(1, size) - 1

@@ -19,6 +19,7 @@ FREQUENCIES = torch.tensor([0, *(2 ** (step / 2) for step in range(-10, 0))])
 """The spatial scales at which the samples' spread is set, in cycles a pixel."""
 PLACES = torch.linspace(-6.5, 0, 32)
 """The `Bands.places` at which the residual's allowance is kept."""
+_RUNGS = 256
 
 
 def check_level(level: float) -> float:
@@ -87,17 +88,21 @@ class Calibration(nn.Module):
         by_place = self.at(sigma, self.band_allowance).T
         return interpolate(places, PLACES.to(places.device), by_place).T.exp()
 
-    def half_width(self, std: Tensor, sigma: Tensor, level: float) -> Tensor:
-        """Half the width of the interval that holds the truth with probability `level`."""
+    def multiple(self, std: Tensor, sigma: Tensor, level: float) -> Tensor:
+        """Half the width, in stds, of the interval that holds the truth with probability
+        `level`."""
         score = std.new_tensor(NormalDist().inv_cdf((1 + check_level(level)) / 2))
         by_level = interpolate(score, SCORES.to(std.device), self.quantiles.transpose(0, 1))
         quantiles, centres = self.at(sigma, by_level), self.at(sigma, self.group_centres)
-        log_std = std.flatten(1).log()
+        # Worked out on an even ladder of log std, so that each pixel only has to look it up.
+        rung = (centres[:, -1:] - centres[:, :1]).clamp(min=1e-6) / (_RUNGS - 1)
+        log_std = centres[:, :1] + rung * torch.arange(_RUNGS, device=std.device)
         right = torch.searchsorted(centres, log_std).clamp(1, GROUPS - 1)
         low, high = centres.gather(1, right - 1), centres.gather(1, right)
         weight = ((log_std - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
         multiple = quantiles.gather(1, right - 1).lerp(quantiles.gather(1, right), weight)
-        return std * multiple.reshape(std.shape)
+        place = std.flatten(1).log().sub_(centres[:, :1]).div_(rung).round_().nan_to_num_()
+        return multiple.gather(1, place.clamp_(0, _RUNGS - 1).long()).reshape(std.shape)
 
     def deviations(self, own: Tensor, sigma: Tensor) -> Tensor:
         """Set the spread of deviations from the mean, (N, R, C, *spatial), scale by scale."""

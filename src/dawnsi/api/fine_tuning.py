@@ -1,0 +1,79 @@
+"""Training that starts from another model."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+
+from dawnsi.api.problems import Problem, examples_of, pose
+from dawnsi.errors import InputError
+from dawnsi.methods import Learned
+from dawnsi.methods.settings import changed
+from dawnsi.model import Model
+from dawnsi.noise import Noise, NoiseLike
+from dawnsi.operators import Absent, Family, Operator, Radon
+from dawnsi.training import Examples, Scaling
+
+_GENTLER = {"schedule.adam_rate": 4e-4, "schedule.muon_rate": 3e-3, "schedule.checked": 6}
+
+
+def taken_over(
+    base: Model,
+    signals: Any,
+    operator: Operator,
+    noise: "NoiseLike | None",
+    axes: str | None,
+    seed: int,
+    device: torch.device,
+    changes: dict[str, Any],
+) -> tuple[Problem, Learned]:
+    """The problem for fine-tuning `base`, and a copy of its method for it."""
+    card, own = base.card, base.method.operator
+    operator = own if isinstance(operator, Absent) else operator
+    if not base.method.calibrated or base.method.blind:
+        raise InputError(f"A {base.method.name} model cannot be fine-tuned. Train a new one.")
+    if (
+        operator.local != own.local
+        or isinstance(operator, Radon) > isinstance(own, Radon | Family)
+        or not operator.filtering | isinstance(operator, Family)
+    ):
+        raise InputError(f"A model for {own.spec()} cannot be taken over to {operator.spec()}.")
+    level = card.noise if noise is None else Noise.parse(noise)
+    if signals is not None:
+        examples = examples_of(signals, axes, operator)
+    elif card.any_units:
+        examples = _procedural(operator, card.patch[0], seed)
+    else:
+        raise InputError("Only a general model can be fine-tuned without examples.")
+    if examples.channels not in (card.channels, 1 if card.any_units else 0):
+        raise InputError(f"The model takes {card.channels} channel(s), not {examples.channels}.")
+    scaling = Scaling.of(examples.signals)
+    if card.any_units:  # the examples' range stands for [0, 1]
+        span = (scaling.high - scaling.low) or 1
+        level = level if noise is None or signals is None else level.in_units_of(span)
+        examples = Examples(
+            [(x - np.float32(scaling.low)) / np.float32(span) for x in examples.signals]
+        )
+    patch = examples.patch_shape(operator, card.patch[0])
+    kind = type(base.method)
+    problem = pose(
+        kind, examples, operator, level, device, seed, None, card.scaling, patch, card.any_units
+    )
+    settings = changed(dataclasses.replace(base.method.settings, patch=patch), _GENTLER | changes)
+    learner = kind(problem.operator, settings).to(device)
+    learner.adopt(base.method)  # type: ignore[operator]
+    return problem, learner
+
+
+def _procedural(operator: Operator, side: int, seed: int) -> Examples:
+    from dawnsi.training import procedural
+
+    rng = np.random.default_rng(seed)
+    if operator.local:
+        return Examples([np.moveaxis(x, -1, 0) for x in procedural.pictures(100, 2 * side, rng)])
+    rows, columns = getattr(operator, "size", None) or (side, side)
+    number = max(2**21 // (rows * columns), 24)
+    return Examples(
+        [x[None, :rows, :columns] for x in procedural.phantoms(number, max(rows, columns), rng)]
+    )

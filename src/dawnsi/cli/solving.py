@@ -1,0 +1,73 @@
+"""The command solve."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dawnsi.cli.options import (
+    SOURCES,
+    Axes,
+    Changes,
+    Device,
+    Folder,
+    Instrument,
+    Overwrite,
+    Seed,
+    SolveMethod,
+    SolveModel,
+)
+
+
+def solve(
+    measurement: Annotated[str, Argument(metavar="MEASUREMENT", help=f"One or many: {SOURCES}")],
+    output: Folder,
+    model: SolveModel = None,
+    operator: Instrument = None,
+    method: SolveMethod = None,
+    noise: Annotated[
+        str,
+        Option(help="auto estimates it; or a share of the range (5%), a std (0.02), or poisson."),
+    ] = "auto",
+    counts: Annotated[
+        bool, Option("--counts", help="The sinogram holds transmitted counts, not line integrals.")
+    ] = False,
+    flats: Annotated[str | None, Option(metavar="FILE", help="For counts: the open beam.")] = None,
+    darks: Annotated[str | None, Option(metavar="FILE", help="For counts: the shut beam.")] = None,
+    samples: Annotated[int, Option(min=0, help="Also write this many posterior samples.")] = 0,
+    level: Annotated[float, Option(help="The probability between lower and upper.")] = 0.9,
+    region: Annotated[
+        str | None,
+        Option(metavar="MASK", help="Report the mean inside this mask, with error bars."),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(help="Report the region's area above this value, and the chance that its mean is."),
+    ] = None,
+    file_format: Annotated[
+        str | None,
+        Option(
+            "--format",
+            help="npy, npz, tif, nii, h5, mat, nc or csv. The default is the input's, or tif.",
+        ),
+    ] = None,
+    changes: Changes = None,
+    axes: Axes = None,
+    tile: Annotated[
+        int | None, Option(min=1, help="The side of a tile. The default suits the memory at hand.")
+    ] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    force: Annotated[
+        bool, Option("--force", help="Give results even where the model does not apply.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Reconstruct measurements, with error bars.
+
+    Writes mean, std, lower, upper, summary.json and overview.png. With neither --model nor
+    --method, a general model serves a blur, denoising or CT.
+    """
+    options = dict(locals())
+    from dawnsi.cli.solve_job import Job
+
+    Job(**options).run()

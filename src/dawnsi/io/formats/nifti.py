@@ -1,0 +1,56 @@
+"""NIfTI, with its axes in the file's order, X first, as NiBabel has them."""
+
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from dawnsi import memory
+from dawnsi.io.signal import Frame, Signal
+from dawnsi.layout import check_size
+
+
+class _Reversed:
+    """The file's data with its slowest axis first, so that it can be read slab by slab."""
+
+    def __init__(self, data: Any) -> None:
+        self._data, self.shape, self.dtype = data, data.shape[::-1], data.dtype
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        part = np.asarray(self._data[..., index] if index is not ... else self._data).T
+        return (
+            part.astype(np.float32) if part.dtype.kind == "f" and self.dtype.itemsize < 8 else part
+        )
+
+
+def read(path: Path, key: str | None, split: str | None) -> Signal:
+    image: Any = nibabel.load(path, mmap=False, keep_file_open=True)
+    check_size(path, image.shape)
+    array = memory.frozen(_Reversed(image.dataobj)).T
+    image.dataobj._opener.close_if_mine()
+    while array.ndim > 2 and array.shape[-1] == 1:
+        array = array[..., 0]
+    axes = "XYZTC"[: array.ndim]
+    spacing = dict(zip("XYZT", map(float, image.header.get_zooms()), strict=False))
+    unit = image.header.get_xyzt_units()[0].replace("unknown", "")
+    frame = Frame(spacing, unit, affine=image.affine, native={"nifti": image.header})
+    return Signal(str(path), array, axes, frame=frame)
+
+
+def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
+    """Space comes first, and then time, samples, examples and colour."""
+    order = sorted(range(len(axes)), key=lambda i: "XYZTSRC".index(axes[i]))
+    array, space = array.transpose(order), sum(axis in "XYZ" for axis in axes)
+    if array.ndim > space:
+        array = np.expand_dims(array, tuple(range(space, 3)))
+    affine = frame.affine
+    if affine is None:
+        affine = np.diag([*(frame.spacing.get(axis, 1) for axis in "XYZ"), 1])
+    image = nibabel.Nifti1Image(array, affine, frame.native.get("nifti"), dtype=array.dtype)
+    image.header["cal_min"] = image.header["cal_max"] = 0
+    if unit := {"µm": "micron", "um": "micron", "micron": "micron", "mm": "mm"}.get(
+        frame.length_unit
+    ):
+        image.header.set_xyzt_units(unit, image.header.get_xyzt_units()[1])
+    image.to_filename(path)

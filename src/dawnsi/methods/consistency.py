@@ -1,0 +1,80 @@
+"""How a network learns of an operator that changes: from a first estimate, and from linear steps
+that bring any estimate back to the data."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from dawnsi import fourier
+from dawnsi.linalg import item_mean, per_item
+from dawnsi.noise import Observation
+from dawnsi.operators import System
+from dawnsi.priors import StationaryGaussian
+from dawnsi.solvers import PowerLaw, air_level, gaussian_step, total_variation
+
+
+class Consistency(Protocol):
+    system: System
+    sigma: Tensor
+    signal_to_noise: Tensor
+    """The prior's spectrum over σ², on the system's grid."""
+    start: Tensor
+
+    def steps(self, x: Tensor, white: Tensor, natural: Tensor) -> tuple[Tensor, Tensor]:
+        """Two steps towards the data, as if the error of x were white, or like a signal.
+
+        `white` is that error's variance over σ², and `natural` its share of the prior's.
+        """
+
+
+def posterior_spectrum(problem: Consistency) -> Tensor:
+    ratio = problem.signal_to_noise
+    return ratio / (ratio * problem.system.gram + 1) * per_item(problem.sigma.square(), ratio)
+
+
+class Filtered:
+    """For a blur, where each step is a filter. The scene beyond the frame stays as first
+    guessed."""
+
+    def __init__(self, seen: Observation, prior: StationaryGaussian) -> None:
+        self.system, self.sigma, self._prior = seen.system(), seen.sigma, prior
+        spectrum = fourier.resample_spectrum(prior.spectrum, prior.shape, self.system.grid)
+        ratio = self.signal_to_noise = spectrum / per_item(seen.sigma.square(), seen.values)
+        centred = prior.decorrelate(seen.values - prior.mean)
+        data = seen.operator.normal_equations(centred, lambda grid: ratio).data
+        self._left = data / (ratio * self.system.gram + 1)
+        self.start = prior.mean + self._signal(self._left * ratio)
+
+    def steps(self, x: Tensor, white: Tensor, natural: Tensor) -> tuple[Tensor, Tensor]:
+        left, gram = self._left, self.system.gram
+        if x is not self.start:
+            moved = self._prior.decorrelate(x - self.start)
+            left = left - gram * fourier.rfft(moved, self.system.grid)
+        ratios = (white, natural * self.signal_to_noise)
+        first, second = (self._signal(left * (ratio / (ratio * gram + 1))) for ratio in ratios)
+        return first, second
+
+    def _signal(self, spectrum: Tensor) -> Tensor:
+        return self._prior.recolour(self.system.crop(fourier.irfft(spectrum, self.system.grid)))
+
+
+class Iterated:
+    """For CT. Streaks reach across the whole image, further than a network sees, so the first
+    estimate is the one by total variation, which has few."""
+
+    def __init__(self, seen: Observation, steps: int) -> None:
+        self._seen, self.sigma = seen, seen.sigma
+        with torch.no_grad():
+            fit = PowerLaw(seen)
+            self.system, self.signal_to_noise = fit.system, fit.signal_to_noise
+            self.start = total_variation(fit, steps=steps, floor=air_level(seen))
+
+    def steps(self, x: Tensor, white: Tensor, natural: Tensor) -> tuple[Tensor, Tensor]:
+        residual = self._seen.values - self.system.forward(x)
+        smooth = natural * self.signal_to_noise
+        level = per_item(item_mean(white), x).expand(-1, 1, *smooth.shape[2:])
+        return (
+            gaussian_step(self.system, self._seen, residual, level, 4),
+            gaussian_step(self.system, self._seen, residual, smooth, 1),
+        )

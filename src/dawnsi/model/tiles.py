@@ -1,0 +1,94 @@
+"""Cut a large measurement into overlapping tiles, each of which gives one part of the result."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from dawnsi import memory
+from dawnsi.fourier import Shape
+
+Box = Any  # one slice an axis
+_ALIGN = 8  # so that a network folds each tile's pixels as it does those of the whole
+_BYTES = 400  # of working memory, for a pixel of three channels
+_FASTEST = {1: 2**19, 2: 800**2}  # pixels; on a CPU, larger tiles are slower
+_WINDOW = {1: 2**15, 2: 256, 3: 64, 4: 24}
+_WINDOWS = 9
+
+
+class Tile(NamedTuple):
+    read: tuple[np.ndarray, ...]
+    """Along each axis, the positions to take from the measurement."""
+    view: Box
+    """Within those, what a network should see."""
+    keep: Box
+    """Within the view, what goes into the result…"""
+    place: Box
+    """…and where."""
+
+    def cut(self, array: np.ndarray) -> np.ndarray:
+        """From (..., *spatial)."""
+        wraps = any((np.diff(index) != 1).any() for index in self.read)
+        box: Box = np.ix_(*self.read) if wraps else [slice(x[0], x[-1] + 1) for x in self.read]
+        return array[(..., *box)]
+
+
+def tile_pixels(ndim: int, device: torch.device) -> int:
+    """As many as the memory at hand holds with room to spare."""
+    if device.type == "cuda":
+        return min(torch.cuda.mem_get_info(device)[0] // (3 * _BYTES), 2**24)
+    return min(memory.available() // (3 * _BYTES), _FASTEST.get(ndim, 2**23))
+
+
+def tiles(shape: Shape, pixels: int, reach: int, margin: Shape, periodic: bool) -> Iterator[Tile]:
+    """`reach` is a method's, and `margin` the operator's, whose inverse looks further still."""
+    extra = [_aligned(8 + 1.3 * m) if m else 0 for m in margin]
+    sides, left = {}, pixels
+    for rank, axis in enumerate(sorted(range(len(shape)), key=shape.__getitem__)):
+        sides[axis] = min(shape[axis], int(max(left, 1) ** (1 / (len(shape) - rank)) + 0.01))
+        left //= sides[axis]
+    lines = [
+        list(_line(n, sides[axis], reach, extra[axis], periodic)) for axis, n in enumerate(shape)
+    ]
+    for parts in itertools.product(*lines):
+        yield Tile(*zip(*parts, strict=True))
+
+
+def _line(
+    n: int, side: int, reach: int, extra: int, periodic: bool
+) -> Iterator[tuple[np.ndarray, slice, slice, slice]]:
+    halo = reach + extra
+    count = 1 if n <= side else math.ceil((n - 2 * halo) / max(side - 2 * halo, halo, _ALIGN))
+    core = _aligned(n / max(count, 1))
+    for start in range(0, n, core):
+        stop = min(start + core, n)
+        first, last = max(start - reach, 0), min(stop + reach, n)
+        low, high = first - extra, last + extra
+        if not periodic:
+            low, high = max(low, 0), min(high, n)
+        view, keep = slice(first - low, last - low), slice(start - first, stop - first)
+        yield np.arange(low, high) % n, view, keep, slice(start, stop)
+
+
+def probed(shape: Shape) -> bool:
+    """Whether noise and fit are judged on a few windows, and not on the whole."""
+    return math.prod(shape) > 1.08 * _WINDOWS * _WINDOW[len(shape)] ** len(shape)
+
+
+def windows(array: np.ndarray) -> np.ndarray:
+    """A few parts of one item, (C, *spatial), spread over it as a Latin square: (W, C, *side)."""
+    shape, rng = array.shape[1:], np.random.default_rng(0)
+    sides = [min(n, _WINDOW[len(shape)]) for n in shape]
+    starts = [
+        rng.permutation(np.linspace(0, n - side, _WINDOWS)).astype(int)
+        for n, side in zip(shape, sides, strict=True)
+    ]
+    boxes: Any = (map(slice, corner, np.add(corner, sides)) for corner in zip(*starts, strict=True))
+    return np.stack([array[(..., *box)] for box in boxes])
+
+
+def _aligned(length: float) -> int:
+    return math.ceil(length / _ALIGN) * _ALIGN

@@ -1,0 +1,120 @@
+"""From measured values to an `Observation`: what is missing, how loud the noise is, and where."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dawnsi import grids
+from dawnsi.errors import InputError
+from dawnsi.fourier import Shape
+from dawnsi.linalg import item_mean, item_range, per_item
+from dawnsi.noise.bands import Bands
+from dawnsi.noise.blocks import Blocks
+from dawnsi.noise.level import Noise
+from dawnsi.noise.observation import Observation
+from dawnsi.operators import Operator
+
+_SURE = 0.9  # σ over the quietest bands' RMS, from which those bands hold little but noise
+_FEW_MISSING = 0.02
+_LEAST_VARIANCE = 0.04  # of the mean, which keeps the darkest values from ruling a fit
+_EVEN_BELOW = 2**12  # values, under which photon noise is looked for only on request
+
+
+class Reading(NamedTuple):
+    """For each measurement, (N,): variance = σ² + slope · (level − centre)."""
+
+    sigma: Tensor
+    slope: Tensor
+    centre: Tensor
+
+
+class Reader:
+    """For signals of `shape`. A value's `level` is the value plus `zero`, in inner units."""
+
+    def __init__(self, operator: Operator, shape: Shape, device: torch.device) -> None:
+        self.operator, self.shape, self.device = operator, shape, device
+
+    @functools.cached_property
+    def flat(self) -> Tensor:
+        return self.operator.flat_response(self.shape, self.device)
+
+    @functools.cached_property
+    def bands(self) -> Bands:
+        return Bands(self.operator, self.shape, self.device)
+
+    @functools.cached_property
+    def inner_bands(self) -> Bands:
+        if not any(self.operator.margin(len(self.shape))):
+            return self.bands
+        return Bands(self.operator, self.shape, self.device, interior=True)
+
+    def stated(self, values: Tensor, zero: Tensor | float, noise: Noise, span: Tensor) -> Reading:
+        """For noise that is stated in full. `span` is the clean measurement's range."""
+        centre = (values + zero).flatten(1).nanmean(1)
+        slope = torch.full_like(centre, noise.slope(0))
+        variance = noise.sigma(span).square() + slope * (centre - noise.offset).clamp(min=0)
+        return Reading(variance.sqrt(), slope, centre)
+
+    def read(
+        self, values: Tensor, zero: Tensor | float, noise: Noise | None
+    ) -> tuple[Reading, Tensor | None]:
+        """Estimate what `noise` leaves open. Also returns the power in the bands, if it was
+        taken."""
+        known, levels = values.isfinite(), values + zero
+        centre = levels.flatten(1).nanmean(1)
+        slope = torch.zeros_like(centre)
+        if noise is not None and noise.gain != (0, 0):
+            span = item_range(levels.where(known, per_item(centre, levels)))
+            return self.stated(values, zero, noise, span), None
+        if not self.operator.regular or values[0].numel() < 16:
+            raise InputError(
+                "The noise cannot be read from this kind of measurement. State it: --noise."
+            )
+
+        filled = grids.fill(values, known)
+        power = self.bands.power(filled)
+        sigma, most = self.bands.noise_level(power), self.bands.quietest(power).sqrt()
+        holed = item_mean(known.float()) < 1 - _FEW_MISSING
+        unsure = ((sigma < _SURE * most) | holed).tolist()
+        fieldlike = (
+            self.operator.local or self.operator.has_holes or self.operator.stride(len(self.shape))
+        )
+        ndim = values.ndim - 2 if fieldlike else 1
+        if noise is None and values[0].numel() < _EVEN_BELOW and not holed.any():
+            return Reading(sigma, slope, centre), power
+        for item, level in enumerate(levels):
+            if not (blocks := Blocks(level, ndim)).enough:
+                if holed[item]:  # the filled values have no noise
+                    sigma[item] /= known[item].float().mean().clamp(min=0.05)
+                continue
+            # In a sinogram of few views, aliasing passes for noise, but the air around shows it.
+            if unsure[item] or (not fieldlike and blocks.sigma() < 0.6 * sigma[item]):
+                sigma[item] = min(blocks.sigma(), math.inf if holed[item] else float(most[item]))
+            line = blocks.line(strict=noise is None)
+            if line.evident or (noise is not None and line.slope > 0):
+                slope[item] = line.slope
+                if unsure[item]:
+                    variance = (line.slope * centre[item] + line.intercept).clamp(min=0)
+                    sigma[item] = variance.sqrt().maximum(sigma[item])
+        return Reading(sigma, slope, centre), power
+
+
+def observed(
+    operator: Operator, values: Tensor, zero: Tensor | float, reading: Reading
+) -> Observation:
+    """`values` are NaN where they are missing."""
+    known = values.isfinite()
+    weights = None
+    if not known.all():
+        values, weights = grids.fill(values, known), known.to(values.dtype)
+    if reading.slope.any():
+        sigma, slope, centre = (per_item(x, values) for x in reading)
+        level = grids.smooth(values, 2) if operator.regular else values
+        share = 1 + slope * (level + zero - centre) / sigma.square().clamp(min=1e-30)
+        weights = share.clamp(min=_LEAST_VARIANCE).reciprocal() * (
+            1 if weights is None else weights
+        )
+    return Observation(operator, values, reading.sigma, weights)

@@ -1,0 +1,177 @@
+"""Any linear map, on the flattened signal."""
+
+import base64
+import functools
+import io
+import math
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dawnsi.errors import InputError, format_shape
+from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.layout import as_array
+from dawnsi.operators.base import Operator, count
+from dawnsi.operators.sparse import Sparse, apply_linear
+from dawnsi.operators.system import System, probed_gram
+
+
+class Flattened(Operator):
+    """Maps each channel, flattened in C order, to a vector. `size` is the signal's shape."""
+
+    regular = False
+
+    def __init__(self, rows: int, columns: int, size: Any) -> None:
+        super().__init__()
+        self.rows, self.columns = rows, columns
+        self.size: Shape | None = None
+        if size is not None:
+            self.size = self._checked(
+                tuple(count(n, "size", columns) for n in np.ravel(size).tolist())
+            )
+
+    @abstractmethod
+    def times(self, vectors: Tensor, transposed: bool) -> Tensor:
+        """The product with each column of `vectors`."""
+
+    @property
+    def ndim(self) -> int | None:
+        return len(self.size) if self.size else None
+
+    def measured_ndim(self, ndim: int | None) -> int:
+        return 1
+
+    def spatial_axes(self, shape: Shape) -> int | None:
+        for colour in (0, 1):
+            for ndim in range(1, len(shape) + 1 - colour):
+                if math.prod(shape[len(shape) - colour - ndim :][:ndim]) == self.columns:
+                    return self.ndim or ndim
+        return self.ndim or 1
+
+    def sized(self, shape: Shape) -> Self:
+        twin = self.copy()
+        twin.size = self._checked(shape)
+        return twin
+
+    def signal_shape(self, measurement_shape: Shape) -> Shape:
+        if measurement_shape != (self.rows,):
+            raise InputError(
+                f"The measurement has {format_shape(measurement_shape)} values, but the matrix has "
+                f"{self.rows} rows."
+            )
+        return self.size or (self.columns,)
+
+    def forward(self, signal: Tensor) -> Tensor:
+        self._checked(spatial_shape(signal))
+        product = self.times(signal.reshape(-1, self.columns).T, False)
+        return product.T.reshape(*signal.shape[:2], self.rows)
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        shape = self.signal_shape(spatial_shape(measurement))
+        product = self.times(measurement.flatten(0, 1).T, True)
+        return product.T.reshape(*measurement.shape[:2], *shape)
+
+    def system(self, shape: Shape, like: Tensor) -> System:
+        spectrum = functools.partial(probed_gram, self, shape, like)
+        return System(self, self.sized(shape).adjoint, shape, shape, spectrum)
+
+    def _checked(self, shape: Shape) -> Shape:
+        if math.prod(shape) != self.columns:
+            raise InputError(
+                f"The matrix has {self.columns} columns, but a signal of {format_shape(shape)} has "
+                f"{math.prod(shape)} values. Check the matrix, and the axes (--axes)."
+            )
+        return shape
+
+
+class Matrix(Flattened):
+    """A dense or a SciPy sparse matrix.
+
+    Args:
+        path: The matrix, (measured values, signal values).
+        size: The signal's shape, if it is not a vector. Training takes it from the examples.
+    """
+
+    name = "matrix"
+
+    def __init__(self, path: Any = None, size: Any = None) -> None:
+        matrix: Any = _unpacked(path) if isinstance(path, dict) else path
+        sparse = hasattr(matrix, "tocsr")
+        matrix = matrix.tocsr() if sparse else as_array(matrix, "The matrix")
+        if matrix.ndim != 2:
+            raise InputError("A matrix has two axes. Give one, as in matrix:path=A.npy.")
+        super().__init__(matrix.shape[0], matrix.shape[1], size)
+        self._dense: Tensor | None = None
+        if sparse:
+            values = as_array(matrix.data, "The matrix").astype(float)
+            self._arrays = {"values": values, "columns": matrix.indices, "starts": matrix.indptr}
+            self._sparse = Sparse(**self._arrays, width=self.columns)
+        else:
+            self._arrays = {"dense": matrix}
+            self._dense = torch.tensor(matrix.astype(np.result_type(matrix.dtype, np.float32)))
+        self._cast: dict[tuple[torch.dtype, torch.device], Tensor] = {}
+
+    def times(self, vectors: Tensor, transposed: bool) -> Tensor:
+        if self._dense is None:
+            return (self._sparse.transpose if transposed else self._sparse).times(vectors)
+        if (key := (vectors.dtype, vectors.device)) not in self._cast:
+            self._cast = {key: self._dense.to(vectors)}
+        return (self._cast[key].T if transposed else self._cast[key]) @ vectors
+
+    def settings(self) -> dict[str, Any]:
+        np.savez_compressed(packed := io.BytesIO(), width=self.columns, **self._arrays)
+        return {"path": {"npz": base64.b64encode(packed.getvalue()).decode()}, "size": self.size}
+
+    def objection(self, other: Any) -> str:
+        probe = torch.linspace(1, 50, self.columns).sin()[:, None]
+        alike = isinstance(other, Flattened) and (other.rows, other.columns) == (
+            self.rows,
+            self.columns,
+        )
+        same = alike and torch.allclose(
+            other.times(probe, False), self.times(probe, False), 1e-4, 1e-6
+        )
+        return "" if same else f"this {other.spec()} differs"
+
+    def spec(self) -> str:
+        size = f",size={'x'.join(map(str, self.size))}" if self.size else ""
+        return f"matrix:path=<{self.rows}×{self.columns} values>{size}"
+
+
+def _unpacked(settings: dict[str, str]) -> Any:
+    from scipy.sparse import csr_array
+
+    with np.load(io.BytesIO(base64.b64decode(settings["npz"]))) as arrays:
+        if "dense" in arrays:
+            return arrays["dense"]
+        parts = arrays["values"], arrays["columns"], arrays["starts"]
+        matrix = csr_array(parts, (len(parts[2]) - 1, int(arrays["width"])))
+    matrix.check_format()
+    return matrix
+
+
+class LinearOperator(Flattened):
+    """A linear operator of SciPy or PyLops. It runs on the CPU, in NumPy."""
+
+    name = "python"
+
+    def __init__(self, operator: Any, size: Any = None) -> None:
+        dims = getattr(operator, "dims", ())
+        rows, columns = map(int, operator.shape)
+        super().__init__(rows, columns, dims if size is None and dims[1:] else size)
+        if np.dtype(operator.dtype).kind == "c":
+            raise InputError("The operator is complex. Stack its real and imaginary parts.")
+        self._operator = operator
+
+    def times(self, vectors: Tensor, transposed: bool) -> Tensor:
+        def through(product: Any) -> Any:
+            return lambda x: x.new_tensor(np.asarray(product(x.detach().cpu().double().numpy())))
+
+        maps = [through(self._operator.matmat), through(self._operator.rmatmat)]
+        return apply_linear(vectors, *(maps[::-1] if transposed else maps))
+
+    def settings(self) -> dict[str, Any]:
+        return {"label": type(self._operator).__name__}

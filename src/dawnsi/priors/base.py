@@ -1,0 +1,23 @@
+"""What the optimiser and the sampler need of a prior."""
+
+from torch import Tensor, nn
+
+from dawnsi.fourier import Shape
+
+
+class Prior(nn.Module):
+    """A density over unknowns u, (N, unknowns), that stand for signals of `shape`, (C, *spatial).
+
+    This one is flat, and u is the signal itself, which gives maximum likelihood.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.unknowns = 1
+        for n in shape:
+            self.unknowns *= n
+
+    def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        """The signals, and −log p(u) up to a constant."""
+        return u.reshape(-1, *self.shape), u.new_zeros(len(u))

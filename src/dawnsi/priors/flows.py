@@ -1,0 +1,76 @@
+"""Normalising flows and autoregressive densities, built from zuko's transforms."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dawnsi.nets import perceptron
+from dawnsi.priors.base import Prior
+from dawnsi.priors.dictionary import Dictionary
+
+_SPLINES_UP_TO = 8  # components; with more, affine maps are flexible enough and far quicker
+
+
+class Flow(Prior):
+    """z = f(x): whiten; transform the `leading` components; shift the others by what those predict.
+
+    It starts as the Gaussian of the principal components. The unknowns are z if `latent`, and else
+    the whitened signal, which changes no optimum but makes it far easier to find.
+    """
+
+    def __init__(
+        self, dictionary: Dictionary, leading: int, layers: int, width: int, autoregressive: bool
+    ) -> None:
+        import zuko
+
+        super().__init__(dictionary.shape)
+        self.dictionary, self.leading, self.latent = dictionary, leading, False
+        kind: Any = zuko.flows.MAF if autoregressive or leading == 1 else zuko.flows.NICE
+        splines = {
+            "univariate": zuko.transforms.MonotonicRQSTransform,
+            "shapes": [(8,), (8,), (7,)],
+        }
+        self.transform = kind(
+            leading,
+            transforms=1 if autoregressive else layers,
+            **({"hidden_features": (width, width), "activation": nn.SiLU} if leading > 1 else {}),
+            **(splines if leading <= _SPLINES_UP_TO else {}),
+        ).transform
+        self.shift = (
+            perceptron(leading, 2 * width, self.unknowns) if leading < self.unknowns else None
+        )
+        for step in self.transform.transforms:
+            for weight in (step.hyper[-1] if leading > 1 else step).parameters():
+                nn.init.zeros_(weight)
+
+    def normalise(self, white: Tensor) -> tuple[Tensor, Tensor]:
+        """z, and log |det ∂z / ∂white|."""
+        basis = self.dictionary.basis[: self.leading]
+        top = white @ basis.T
+        moved, volume = self.transform().call_and_ladj(top)
+        return white + (moved - top) @ basis - self._predicted(top), volume
+
+    def generate(self, z: Tensor) -> Tensor:
+        basis = self.dictionary.basis[: self.leading]
+        moved = z @ basis.T
+        top = self.transform().inv(moved)
+        return self.dictionary.unwhiten(z + (top - moved) @ basis + self._predicted(top))
+
+    def log_density(self, x: Tensor) -> Tensor:
+        z, volume = self.normalise(self.dictionary.whiten(x))
+        normal = -(z.square().sum(1) + self.unknowns * math.log(2 * math.pi)) / 2
+        return normal + volume - self.dictionary.log_volume()
+
+    def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        if self.latent:
+            return self.generate(u), u.square().sum(1) / 2
+        z, volume = self.normalise(u)
+        return self.dictionary.unwhiten(u), z.square().sum(1) / 2 - volume
+
+    def _predicted(self, top: Tensor) -> Tensor:
+        if self.shift is None:
+            return torch.zeros_like(top[:, :1])
+        shift, basis = self.shift(top), self.dictionary.basis[: self.leading]
+        return shift - shift @ basis.T @ basis

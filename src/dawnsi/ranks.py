@@ -1,0 +1,58 @@
+"""The processes that `torchrun` starts. Alone, a process is rank 0 of 1, and nothing is sent."""
+
+import atexit
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+
+
+def join() -> None:
+    if "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized():
+        if gpu := torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if gpu else "gloo")
+        atexit.register(distributed.destroy_process_group)
+
+
+def size() -> int:
+    return (
+        distributed.get_world_size()
+        if distributed.is_available() and distributed.is_initialized()
+        else 1
+    )
+
+
+def rank() -> int:
+    return distributed.get_rank() if size() > 1 else 0
+
+
+def add_up(tensors: Sequence[Tensor], divisor: float = 1) -> None:
+    """Replace each tensor by its sum over the ranks, over `divisor`, in one message."""
+    if size() > 1:
+        flat = torch.cat([x.flatten() for x in tensors])
+        distributed.all_reduce(flat)
+        for x, part in zip(
+            tensors, (flat / divisor).split([x.numel() for x in tensors]), strict=True
+        ):
+            x.copy_(part.view(x.shape))
+
+
+def largest(*values: float) -> list[float]:
+    """What all ranks must agree on, such as when to stop."""
+    if size() == 1:
+        return list(values)
+    distributed.all_reduce(
+        shared := torch.tensor(values, dtype=torch.float64), distributed.ReduceOp.MAX
+    )
+    return shared.tolist()
+
+
+def gather(value: Any) -> list[Any]:
+    """Each rank's value, on every rank."""
+    values = [value] * size()
+    if size() > 1:
+        distributed.all_gather_object(values, value)
+    return values

@@ -1,0 +1,69 @@
+"""Find the detector column under the rotation axis."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dawnsi.errors import InputError
+from dawnsi.operators import Radon
+
+LEAST_ARC = 120  # degrees; over less, a shift of the axis looks like a shift of the object
+_AIR = 0.08  # of the largest line integral, under which the detector's ends count as air
+
+
+def rotation_axis(operator: Radon, sinograms: Tensor) -> float:
+    """From (N, C, angles, detectors) of one scan, with nothing missing."""
+    if operator.covered_arc() < LEAST_ARC:
+        raise InputError(
+            f"The rotation axis cannot be found from less than {LEAST_ARC}°. Give center=."
+        )
+    views, angles = sinograms.flatten(0, 1).double(), operator.angles
+    width = max(views.shape[-1] // 40, 1)
+    left, right = (x.mean((1, 2), keepdim=True) for x in (views[..., :width], views[..., -width:]))
+    above = views - torch.lerp(left, right, torch.linspace(0, 1, views.shape[-1]).double())
+    ends = torch.stack([above[..., :width], above[..., -width:]]).mean((1, 3)).abs().max()
+    inside = max(ends, (left - right).abs().mean()) < _AIR * above.mean(0).abs().max()
+
+    apart = (angles[:, None] - angles) % 360 - 180
+    partner, miss = abs(apart).argmin(1), abs(apart).min(1)
+    paired = np.flatnonzero(
+        miss <= max(miss.min() + 1e-3, 0.6 * 360 / len(angles) * (np.ptp(angles) > 200))
+    )
+    if operator.name == Radon.name and (len(paired) > len(angles) / 4 or not inside):
+        return _mirror_line(views[:, paired], views[:, partner[paired]])
+    return _mean_centroid(above.sum(0).numpy(), np.radians(angles))
+
+
+def _mean_centroid(sinogram: np.ndarray, angles: np.ndarray) -> float:
+    """Each view's centroid is the axis, plus the projection of the object's: c + x cos θ + y
+    sin θ."""
+    from scipy.ndimage import maximum_filter, uniform_filter
+
+    level = abs(uniform_filter(sinogram, 5))
+    mass = sinogram * maximum_filter(level > 0.05 * level.max(), (1, 13))
+    if not abs(mass.sum(1)).min() > 0:
+        raise InputError("The sinogram shows nothing to find the rotation axis by. Give center=.")
+    centroids = mass @ np.arange(mass.shape[1]) / mass.sum(1)
+    terms = np.stack([np.ones_like(angles), np.cos(angles), np.sin(angles)], axis=1)
+    return round(float(np.linalg.lstsq(terms, centroids)[0][0]), 3)
+
+
+def _mirror_line(views: Tensor, opposite: Tensor) -> float:
+    """The column about which opposite views are most alike, over what both of them cover."""
+    n = views.shape[-1]
+
+    def overlap(a: Tensor, b: Tensor) -> Tensor:
+        """Σ a[i] · b[k − i], for each k, which is twice the column."""
+        product = torch.fft.rfft(a, 2 * n) * torch.fft.rfft(b, 2 * n)
+        return torch.fft.irfft(product.sum((0, 1)))
+
+    views, opposite = (x - x.mean() for x in (views, opposite))
+    ones = torch.ones_like(views)
+    energy = overlap(views.square(), ones) + overlap(ones, opposite.square())
+    total = overlap(views, ones) + overlap(ones, opposite)
+    spread = energy - total.square() / (2 * overlap(ones, ones).clamp(min=1))
+    first = n // 4
+    cost = ((energy - 2 * overlap(views, opposite)) / spread)[first : 2 * n - first].nan_to_num(9)
+    best = int(cost[1:-1].argmin()) + 1
+    before, at, after = cost[best - 1 : best + 2].tolist()
+    return round((first + best + (before - after) / (2 * (before - 2 * at + after) + 1e-30)) / 2, 3)

@@ -1,0 +1,157 @@
+"""Operators and settings from the words that the command line uses."""
+
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dawnsi.errors import InputError
+from dawnsi.io import read_matrix, read_one
+from dawnsi.operators import (
+    FAMILIES,
+    OPERATORS,
+    Composition,
+    Function,
+    LinearOperator,
+    Operator,
+    psfs,
+)
+
+OperatorLike = Operator | str | Callable[..., Any]
+_NAMES = (*OPERATORS, "python", "model")
+_JOIN = re.compile(rf"\s*\+\s*(?=(?:{'|'.join(_NAMES)})\b)")
+_RANGE = re.compile(r"([\d.]+)\s*[-–]\s*([\d.]+)")
+_ANY_WIDTH = (0.5, 12)
+
+
+def as_operator(operator: Any) -> Operator:
+    """From a spec such as "blur:sigma=3,boundary=periodic", a function, or another library's."""
+    if isinstance(operator, Operator):
+        return operator
+    if hasattr(operator, "rmatvec"):
+        return LinearOperator(operator)
+    if hasattr(operator, "shape"):
+        return OPERATORS["matrix"](operator)
+    if not isinstance(operator, str):
+        return Function(operator)
+    parts = [_parsed(part) for part in _JOIN.split(operator)]
+    return Composition(parts) if parts[1:] else parts[0]
+
+
+def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
+    """The name of one operator, and its arguments, with their files read."""
+    name, _, rest = spec.partition(":")
+    if (kind := OPERATORS.get(name := name.strip().lower())) is None:
+        raise InputError(
+            f"There is no operator '{name}'. Choose from {', '.join(_NAMES)}, as in "
+            "blur:sigma=3, blur:psf=kernel.png or radon:angles=60."
+        )
+    kinds = (kind, FAMILIES.get(name, kind))
+    known = list(dict.fromkeys(key for x in kinds for key in inspect.signature(x).parameters))
+    settings: dict[str, Any] = {}
+    for item, key, text in _items(rest):
+        if key not in known or key in settings or not text:
+            raise InputError(
+                f"Cannot read '{item}' in the operator. Write name=value, once each, with names "
+                f"from: {', '.join(known) or 'none'}."
+            )
+        if not _names_file(key, text):
+            settings[key] = _value(text)
+        elif key == "angles":
+            settings[key] = read_one(text).array
+        else:
+            settings[key] = read_matrix(text) if name == "matrix" else _read_grey(text, key)
+    return name, settings
+
+
+def _parsed(spec: str) -> Operator:
+    name, _, rest = spec.partition(":")
+    if name.strip() == "python":
+        return _imported(rest)
+    if name.strip() == "model":
+        load = importlib.import_module("dawnsi").load  # a model can be an operator, and has one
+        return load(rest.removeprefix("path=")).as_operator()
+    name, settings = spec_settings(spec)
+    if isinstance(settings.get("sigma"), str) and settings["sigma"] == "auto":
+        settings["sigma"] = _ANY_WIDTH
+    ranged = any(isinstance(value, tuple) for value in settings.values())
+    family = ranged or isinstance(settings.get("psf"), str)
+    kind = FAMILIES.get(name, OPERATORS[name]) if family else OPERATORS[name]
+    if spare := set(settings) - set(inspect.signature(kind).parameters):
+        raise InputError(f"{min(spare)}= does not go with the rest of the operator '{spec}'.")
+    return kind(**settings)
+
+
+def _imported(text: str) -> Operator:
+    target, _, size = text.partition(",size=")
+    module, _, name = target.rpartition(":")
+    path = Path(module)
+    sys.path.insert(0, str(path.parent.absolute() if path.suffix == ".py" else Path.cwd()))
+    try:
+        found: Any = getattr(
+            importlib.import_module(path.stem if path.suffix == ".py" else module), name
+        )
+        found = found() if inspect.isclass(found) else found
+    except Exception as error:  # the user's module may fail in any way
+        raise InputError(
+            f"Cannot import the operator '{target}': {error}. Write python:module:name, for a "
+            "function in module.py."
+        ) from error
+    finally:
+        del sys.path[0]
+    operator = as_operator(found)
+    if size and isinstance(operator, Function):
+        return Function(found, _value(size))
+    return operator.sized(tuple(map(int, np.ravel(_value(size))))) if size else operator
+
+
+def files_in(spec: str | None) -> list[str]:
+    """The files that an operator's spec reads."""
+    items = (item for part in _JOIN.split(spec or "") for item in _items(part.partition(":")[2]))
+    return [text for _, key, text in items if _names_file(key, text)]
+
+
+def _names_file(key: str, text: str) -> bool:
+    if key == "psf":
+        return text not in ("any", *psfs.KINDS) or Path(text).exists()
+    return key == "path" or (key == "angles" and isinstance(_value(text), str) and "." in text)
+
+
+def _items(arguments: str) -> Iterator[tuple[str, str, str]]:
+    for item in re.split(r",\s*(?=\w+\s*=)", arguments) if arguments.strip() else []:
+        key, _, text = item.partition("=")
+        yield item, key.strip(), text.strip()
+
+
+def as_settings(items: Sequence[str]) -> dict[str, Any]:
+    """From words such as "alpha=0" and "widths=16x32"."""
+    if bare := [item for item in items if "=" not in item]:
+        raise InputError(f"Cannot read the setting '{bare[0]}'. Write name=value.")
+    pairs = (item.partition("=") for item in items)
+    return {name.strip(): _value(text.strip()) for name, _, text in pairs}
+
+
+def _value(text: str) -> Any:
+    """A number; numbers joined by x, as a list; a range, as a tuple; or else the text."""
+    try:
+        if match := _RANGE.fullmatch(text):
+            return float(match[1]), float(match[2])
+        numbers = [float(part) for part in re.split("[x×]", text)]
+    except ValueError:
+        return text
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _read_grey(path: str, key: str) -> np.ndarray:
+    signal = read_one(path, backdrop=0)
+    if signal.axes and "C" in signal.axes:
+        name = "PSF" if key == "psf" else "mask"
+        raise InputError(
+            f"The {name} {path} is in colour. Save it in grey: it serves every channel."
+        )
+    return signal.array

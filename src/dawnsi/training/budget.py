@@ -1,0 +1,64 @@
+"""How long a run may take, and how it went."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from dawnsi.errors import InputError
+
+Progress = Callable[[str, float], None]
+"""Told the name of the current stage and how much of it is done, from 0 to 1."""
+
+
+def no_progress(stage: str, done: float) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Either minutes, counted from when the budget is made, or steps."""
+
+    minutes: float | None = None
+    steps: int | None = None
+    start: float = field(default_factory=time.perf_counter)
+
+    def __post_init__(self) -> None:
+        if (self.minutes is None) == (self.steps is None):
+            raise InputError("Give a budget in minutes or in steps, not both.")
+        if not 0 < (self.minutes or self.steps or 0) < math.inf:
+            raise InputError("The budget, in minutes or steps, must be above 0.")
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.start
+
+    def after(self, seconds: float) -> "Budget":
+        """For a run that is taken up again, having used `seconds`."""
+        return replace(self, start=self.start - seconds)
+
+    def spent(self, steps: int, began: float, reserve: Callable[[int], float]) -> float:
+        """The share of the run that is over after `steps`, which `began` at that elapsed time.
+
+        A run in minutes keeps back the time of `reserve(total steps)` steps for calibration.
+        """
+        if self.minutes is None or steps == 0:
+            return steps / (self.steps or 1)
+        pace = (self.elapsed() - began) / steps
+        affordable = max((60 * self.minutes - began) / pace, 1)
+        return steps / max(affordable - reserve(int(affordable)), affordable / 2)
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a run went."""
+
+    steps: int
+    kept_step: int
+    """The step whose weights were kept: the last, unless an earlier one validated better."""
+    batch_size: int
+    examples: int
+    held_out: int
+    device: str
+    interrupted: bool = False
+    earlier_seconds: float = 0
+    """Spent before the run was last resumed."""

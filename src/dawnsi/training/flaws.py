@@ -1,0 +1,93 @@
+"""Measurements with the flaws of real ones, for models that must cope with whatever comes.
+
+The examples lie in [0, 1], as a measurement does once such a model has scaled it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dawnsi import fourier, grids
+from dawnsi.linalg import item_mean, per_item
+from dawnsi.noise import Noise
+from dawnsi.operators import Blur, Operator, Radon, psfs
+from dawnsi.training.simulator import Batch, Simulator
+
+_GREY, _MISTAKEN, _PHOTONS, _GRAINY, _ROUNDED, _GLARING = 0.55, 0.35, 0.15, 0.1, 0.3, 0.08
+"""The share of items with each trait."""
+_PSF_ERROR, _AXIS_ERROR, _NOISE_ERROR = 0.05, 0.12, 0.05
+
+
+class Flawed(Simulator):
+    def draw(
+        self, size: int, noise: Noise | None = None, alter: float = 0.0, power: float = 2
+    ) -> Batch:
+        """Every item is flipped and turned at random, since no way up is the true one."""
+        batch = super().draw(size, noise, 1, power)
+        clean, sigma = self._clean, per_item(batch.sigma, batch.measurement)
+        added = batch.measurement - clean
+        added = added + self._some(_GRAINY, clean) * self._uniform(0, 1.5, clean) * grids.smooth(
+            added
+        )
+
+        level = clean - per_item(clean.flatten(1).amin(1), clean)
+        mean = per_item(item_mean(level), clean) + 1e-6
+        shot = self._some(_PHOTONS, clean) * self._uniform(0.3, 1, clean)
+        measurement = clean + added * (1 + shot * (level / mean - 1)).sqrt()
+        if not isinstance(batch.operator, Radon):
+            white = self._white()
+            step = white / 255 * self._uniform(1, 2, clean)
+            rounded = self._some(_ROUNDED, clean)
+            measurement = measurement.lerp((measurement / step).round() * step, rounded)
+            sigma = (sigma.square() + rounded * step.square() / 12).sqrt()
+            top = white - self.scaling.low / self.scaling.std
+            measurement = measurement.lerp(measurement.clamp(max=top), self._glaring)
+        told = sigma.flatten() * batch.sigma.new_tensor(
+            np.exp(self.rng.normal(0, _NOISE_ERROR, size))
+        )
+        slope = (shot * sigma.square() / mean).flatten()
+        return replace(batch, measurement=measurement, sigma=told, slope=slope, altered=0 * told)
+
+    def measure(
+        self, operator: Operator, indices: list[int], altered: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        margin, white = operator.margin(len(self.patch)), self._white()
+        scene = self.scenes(indices, altered, margin)
+        if scene.shape[1] > 1 and self.rng.random() < _GREY:
+            mix = scene.new_tensor(self.rng.dirichlet([2] * scene.shape[1]))
+            scene = torch.einsum("nc...,c->n...", scene, mix)[:, None]
+        scene = scene * self._uniform(-0.6, 0.2, scene).exp()
+        self._glaring = self._some(_GLARING * operator.local, scene)
+        scene = scene + self._glaring * self._uniform(0, 4, scene) * (scene - 0.7 * white).relu()
+
+        clean = operator.observe(scene)
+        if (wrong := self._some(_MISTAKEN, clean)).any():
+            clean = clean.lerp(self._mistaken(operator).observe(scene), wrong)
+        if operator.local:  # faint points on a dark ground fill the range once they are scaled
+            peak = per_item(clean.flatten(1).amax(1), clean) + 1e-6
+            dark = per_item(item_mean(clean), clean) < 0.25 * peak
+            gain = torch.where(dark, (self._uniform(0.4, 1, clean) * white / peak).clamp(1, 20), 1)
+            scene, clean = gain * scene, gain * clean
+        self._clean = clean
+        return fourier.crop(scene, self.patch, margin), clean
+
+    def _mistaken(self, operator: Operator) -> Operator:
+        if isinstance(operator, Blur):
+            error = _PSF_ERROR * self.rng.random()
+            true = psfs.mistaken(operator.kernel(len(self.patch)), error, self.rng)
+            return Blur(psf=true, boundary=operator.boundary, background=0)
+        if isinstance(operator, Radon) and operator.detectors:
+            axis = operator.center or (operator.detectors - 1) / 2
+            return operator.changed(center=axis + self.rng.normal(0, _AXIS_ERROR))
+        return operator
+
+    def _white(self) -> float:
+        return 1 / self.scaling.std
+
+    def _uniform(self, low: float, high: float, like: Tensor) -> Tensor:
+        return per_item(like.new_tensor(self.rng.uniform(low, high, len(like))), like)
+
+    def _some(self, share: float, like: Tensor) -> Tensor:
+        return (self._uniform(0, 1, like) < share).to(like.dtype)

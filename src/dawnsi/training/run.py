@@ -1,0 +1,105 @@
+"""All that a run needs to go on: from memory after it diverges, or from a file after it is
+killed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dawnsi.errors import InputError
+from dawnsi.io import read_model, write_model
+from dawnsi.training.muon import Muon
+from dawnsi.training.simulator import Simulator
+
+
+@dataclass
+class Counters:
+    step: int = 0
+    spent: float = 0
+    """The share of the run that is over."""
+    seconds: float = 0
+    """Spent on steps."""
+    checks: int = 0
+    setbacks: int = 0
+    best_score: float = math.inf
+    best_step: int = 0
+
+
+class Run:
+    def __init__(self, learner: Any, inner: list[list[nn.Parameter]]) -> None:
+        self.learner, self.counters = learner, Counters()
+        self.weights: list[Tensor] = list(learner.parameters())
+        outer = [x for x in self.weights if not any(x is w for net in inner for w in net)]
+        self.adam, self.muon = torch.optim.Adam(outer, betas=(0.9, 0.99), fused=True), Muon(inner)
+        for weight in outer:  # Adam would make these at a weight's first step
+            self.adam.state[weight] = {
+                "step": weight.new_zeros(()),
+                "exp_avg": torch.zeros_like(weight),
+                "exp_avg_sq": torch.zeros_like(weight),
+            }
+        self.average = [weight.detach().clone() for weight in self.weights]
+        self.best = {name: x.clone() for name, x in learner.state_dict().items()}
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The live tensors, by name."""
+        names: dict[Tensor, str] = {
+            weight: name for name, weight in self.learner.named_parameters()
+        }
+        groups: dict[str, Mapping[Any, Tensor]] = {
+            "method": self.learner.state_dict(),
+            "best": self.best,
+            "average": dict(zip(names.values(), self.average, strict=True)),
+            "muon": dict(enumerate(self.muon.momenta)),
+            **{f"adam.{names[weight]}": state for weight, state in self.adam.state.items()},
+        }
+        return {
+            f"{group}.{name}": x for group, items in groups.items() for name, x in items.items()
+        }
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: x.clone() for name, x in self.tensors().items()}
+
+    @torch.no_grad()
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        for name, x in self.tensors().items():
+            x.copy_(saved[name])
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A file in the format of models. `about` describes the run, so that no other takes it up."""
+
+    path: Path
+    about: dict[str, Any]
+
+    def save(self, run: Run, training: Simulator) -> None:
+        streams = {
+            "queue": torch.tensor(training.queue),
+            "generator": training.generator.get_state(),
+        }
+        facts = {"about": self.about, "counters": asdict(run.counters)}
+        facts["random"] = training.rng.bit_generator.state  # type: ignore[assignment]
+        write_model(self.path, run.tensors() | streams, {"checkpoint": facts}, overwrite=True)
+
+    def resume(self, run: Run, training: Simulator) -> None:
+        tensors, card = read_model(self.path)
+        saved = card.get("checkpoint", {}).get("about", {})
+        if (
+            other := [key for key in self.about if key in saved and saved[key] != self.about[key]]
+            or not saved
+        ):
+            cause = f"its {other[0]} differs" if saved else "it is no checkpoint"  # type: ignore[index]
+            raise InputError(
+                f"Cannot resume from {self.path}: {cause}. Repeat the first command with --resume, "
+                "or delete that file to start afresh."
+            )
+        run.restore(tensors)
+        run.counters = Counters(**card["checkpoint"]["counters"])
+        training.queue = tensors["queue"].numpy()
+        training.rng.bit_generator.state = card["checkpoint"]["random"]
+        if len(tensors["generator"]) == len(training.generator.get_state()):  # on the same device
+            training.generator.set_state(tensors["generator"])
