@@ -158,8 +158,10 @@ def test_bad_input_exits_2_with_the_cause_and_no_output(run, line, cause):
     assert sorted(path.name for path in Path().iterdir()) == ["b.npy", "model"]
 
 
-def test_the_demo_runs(run):
-    run("demo --minutes 0.05 -o shown")
+@pytest.mark.parametrize("training", ["", "--minutes 0.03"])
+def test_the_demo_runs(run, training):
+    run(f"demo {training} -o shown")
+    assert Path("shown/model.safetensors").exists() == bool(training)
     scores = json.loads(Path("shown/scores.json").read_text())
     assert (
         min(scores["dawnsi"]["psnr"], scores["tuned Wiener"]["psnr"])

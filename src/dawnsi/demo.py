@@ -1,4 +1,4 @@
-"""Train on photographs that scikit-image ships, and deblur one that training never saw."""
+"""Deblur a photograph that training never saw, with the general model or with a new one."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import skimage.data
 from skimage.restoration import wiener
 
-from dawnsi.api import simulate, train
+from dawnsi.api import simulate, solve, train
 from dawnsi.evaluation import Case, psnr, ssim
 from dawnsi.evaluation.figures import Panel, gallery
 from dawnsi.io import check_folder, new_folder, write_json
@@ -21,15 +21,20 @@ _SHOWN = np.s_[None, 50:306, 140:396]
 
 
 def run_demo(
-    folder: Path, minutes: float = 1, overwrite: bool = False, progress: Progress = no_progress
+    folder: Path,
+    minutes: float | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """Write the figure, the scores and the model, and return the scores."""
-    check_folder(folder, overwrite, FILES)
+    """Write the figure and the scores, and return the scores. With `minutes`, train a model too."""
+    check_folder(folder, overwrite, files := FILES[: 2 if minutes is None else 3])
     blur, truth = Blur(sigma=2), skimage.data.camera().astype(np.float32)
-    photographs = [_grey(getattr(skimage.data, name)()) for name in _PHOTOGRAPHS]
-    model = train(photographs, blur, _TRAINED_NOISE, minutes=minutes, progress=progress)
+    model = None
+    if minutes is not None:
+        photographs = [_grey(getattr(skimage.data, name)()) for name in _PHOTOGRAPHS]
+        model = train(photographs, blur, _TRAINED_NOISE, minutes=minutes, progress=progress)
     measurement = simulate(truth, blur, _NOISE)
-    posterior = model.solve(measurement)
+    posterior = solve(measurement, blur, model=model)
     baseline = _best_wiener(measurement, blur.kernel(), truth)
 
     lower, upper = posterior.interval(0.9)
@@ -52,10 +57,11 @@ def run_demo(
         scored(mean._replace(signal=baseline[_SHOWN]), "Tuned Wiener", "tuned Wiener"),
         scored(mean, "dawnsi mean", "dawnsi"),
     ]
-    with new_folder(folder, overwrite, FILES) as draft:
+    with new_folder(folder, overwrite, files) as draft:
         gallery([top, [*drawn, std]]).save(draft / FILES[0])
         write_json(draft / FILES[1], scores)
-        model.save(draft / FILES[2])
+        if model:
+            model.save(draft / FILES[2])
     return scores
 
 
@@ -77,6 +83,6 @@ def _best_wiener(measurement: np.ndarray, psf: np.ndarray, truth: np.ndarray) ->
     candidates = (
         wiener(padded, psf, weight, regulariser, clip=False)[pad:-pad, pad:-pad]
         for regulariser in (None, gradient)
-        for weight in np.geomspace(1e-3, 1, 19)
+        for weight in np.geomspace(3e-3, 0.3, 13)
     )
     return min(candidates, key=lambda x: float(np.square(x.clip(0, 255) - truth).mean()))

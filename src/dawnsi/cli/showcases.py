@@ -12,10 +12,12 @@ from dawnsi.cli.options import Device, Folder, Overwrite
 
 def demo(
     output: Folder = Path("dawnsi-demo"),
-    minutes: Annotated[float, Option(help="The time to train for.")] = 1,
+    minutes: Annotated[
+        float | None, Option(help="Train a model for this long, and use that one.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train on photographs for a minute, and deblur an unseen one."""
+    """Deblur a photograph, with error bars, in a few seconds."""
     from dawnsi.demo import run_demo
 
     with progress_bars() as progress:

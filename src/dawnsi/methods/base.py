@@ -38,6 +38,8 @@ class Method(nn.Module):
     """Whether it gives a std and samples."""
     uneven = False
     """Whether it heeds an observation's weights."""
+    inpaints = True
+    """Whether it fills wide gaps, given that it is `uneven`."""
     nonlinear = False
     """Whether it takes operators that are not linear."""
     blind = False

@@ -41,7 +41,7 @@ class DawnFamily(ResidualFlow):
     name = "dawn-family"
     Settings = FamilySettings
     settings: FamilySettings
-    uneven = True
+    uneven, inpaints = True, False
     flow_every, flow_share = 2, 0.5
     reach = 40
 

@@ -96,10 +96,11 @@ def check(
     first_variance, unit = item_mean(pooled(std).square()), judge.scaling.std
     values, sigma = pooled(seen.values), usable[: len(ends)]
     columns = {"sigma": (sigma * unit).where(seen.sigma[: len(ends)].isfinite(), 0)}
-    if seen.weights is not None and method.uncertain and not method.uneven:
+    if seen.weights is not None and method.uncertain and not (method.uneven and method.inpaints):
         weights = pooled(seen.weights)
         holes = (weights == 0).to(weights.dtype)
-        columns["loudest"] = weights.where(weights > 0, 1).flatten(1).amin(1).rsqrt()
+        if not method.uneven:
+            columns["loudest"] = weights.where(weights > 0, 1).flatten(1).amin(1).rsqrt()
         columns["missing"] = item_mean(holes)
         if seen.operator.local:  # a blurred picture can be read across a gap of a few pixels
             depth = grids.smooth(holes, 2).flatten(1).amax(1)
