@@ -125,6 +125,26 @@ def widths(options):
         )
 
 
+def tuning(options):
+    """Both train on the tuning photographs, and are scored on the test ones."""
+    blur = Blur(psf=psfs.motion(9, np.random.default_rng(1)))
+    examples = [
+        x.mean(-1) if x.ndim == 3 else x for x in photographs(argparse.Namespace(tuning=True), 512)
+    ]
+    cases = [
+        measured(x.mean(-1) if x.ndim == 3 else x, blur, "2%") for x in photographs(options, 256)
+    ]
+    header("Model", "PSNR")
+    for name, training in {
+        "General": None,
+        "Fine-tuned for 1 minute": {"start": "general", "minutes": 1},
+        "From scratch for 5 minutes": {"noise": "0-5%", "minutes": 5},
+    }.items():
+        model = training and dawnsi.train(examples, blur, **training)
+        found = [psnr(x, dawnsi.solve(b, blur, model=model, force=True).mean) for x, b in cases]
+        row(name, f"{np.mean(found):.2f}")
+
+
 def aligned_psnr(truth, estimate):
     """At the best shift in quarter pixels, with 15 pixels of border left out, as Levin et al.
     do."""
@@ -190,7 +210,7 @@ def scans(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (blurs, widths, shots, ct, scans)}
+    parts = {part.__name__: part for part in (blurs, widths, shots, ct, scans, tuning)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with measured/ and user_files/")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

@@ -166,3 +166,9 @@ def test_a_sinogram_as_wide_as_its_picture_is_understood():
 def test_a_method_that_does_not_suit_says_so(method, shift, cause):
     with pytest.raises(dawnsi.InputError, match=cause):
         dawnsi.solve(PICTURE + shift, "blur:sigma=1", method=method)
+
+
+def test_stains_with_unlike_noise_are_solved_one_by_one():
+    b = np.dstack([dawnsi.simulate(PICTURE, Blur(1.5), noise) for noise in (30, 1, 2)])
+    together, alone = (dawnsi.solve(x, Blur(1.5), method="wiener").mean for x in (b, b[..., 1]))
+    np.testing.assert_allclose(together[..., 1], alone, atol=0.1)

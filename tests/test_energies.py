@@ -199,3 +199,51 @@ def test_an_unknown_width_does_not_collapse(width):
     assert dawnsi.solve(b, "blur:sigma=auto", method="wiener").operator.sigma[0] == pytest.approx(
         width, rel=0.1
     )
+
+
+@pytest.mark.parametrize(
+    ("function", "truth"),
+    [
+        (lambda x: 1000 * torch.tanh(x / 1000), [100.0, 500, 1500]),
+        (lambda x: 1e4 * torch.exp(-x), [0.2, 1, 3]),
+        (lambda x: x @ torch.eye(3), [1.0, 2, 3]),
+        (lambda x: x @ torch.eye(3, dtype=torch.float64), [1.0, 2, 3]),
+    ],
+)
+def test_a_function_is_inverted_in_its_own_units_and_precision(function, truth):
+    b = dawnsi.simulate(truth, function, 0)
+    np.testing.assert_allclose(
+        dawnsi.solve(b, function, method="mle", noise=0.01).mean, truth, rtol=1e-3
+    )
+
+
+def test_a_measurement_that_nothing_explains_is_refused():
+    with pytest.raises(dawnsi.NotApplicableError, match="does not explain"):
+        dawnsi.solve([5.0, 7], torch.tanh, method="mle", noise=0.01)
+
+
+def test_precise_measurements_leave_the_rest_as_open_as_it_is():
+    b, model = A @ TRUTH, dawnsi.train(5 + RNG.normal(size=(4000, 20)), method="pca")
+    mean, covariance = gaussian(A, b, 1e-4, np.eye(20), 5)
+    std = np.sqrt(np.diag(covariance))
+    sampled = dawnsi.solve(
+        b, A, method="langevin", settings={"prior": "tikhonov", "weight": 1}, noise=1e-4
+    )
+    np.testing.assert_allclose(sampled.std, std, rtol=0.1)
+    assert rms((model.solve(b, 1e-4, operator=A).mean - mean) / std) < 0.2
+    with pytest.raises(dawnsi.NotApplicableError):
+        model.solve(100 * b, 0.1, operator=A)
+
+
+@pytest.mark.parametrize("method", ["map", "tv", "wiener"])
+def test_a_fixed_mask_hides_its_holes_whatever_they_hold(method):
+    kept = np.pad(np.zeros((3, 3)), (2, 3), constant_values=1)
+    found = dawnsi.solve(kept, dawnsi.operators.Mask(kept), method=method, noise=0.01)
+    np.testing.assert_allclose(found.mean, 1, atol=0.02)
+
+
+@pytest.mark.parametrize("method", ["map", "tv", "tikhonov"])
+def test_a_matrix_measures_a_picture_with_no_weight_stated(method):
+    matrix, truth = Matrix(RNG.normal(size=(56, 64)), size=(8, 8)), discs(1, (8, 8))[0]
+    found = dawnsi.solve(dawnsi.simulate(truth, matrix, 1), matrix, method=method, noise=1).mean
+    assert rms(found - truth) < 0.5 * rms(truth)

@@ -92,9 +92,7 @@ def test_nifti_keeps_its_affine(run, name):
     run(f"solve {name} {SOLVE}")
     result = nibabel.load("out/mean" + name[2:])
     np.testing.assert_allclose(result.affine, affine, atol=1e-6)
-    alike(
-        result.get_fdata(), dawnsi.solve(VOLUME.T, "blur:sigma=1", method="wiener", axes="XYS").mean
-    )
+    alike(result.get_fdata(), EXPECTED.T)
 
 
 def test_finer_pixels_cover_the_same_ground(run):
@@ -167,6 +165,7 @@ TABLES = [
     "day,v\n2024-01-01,1.5\n2024-01-02,-2\n2024-01-03,1250.25\n2024-01-04,0.004\n",
     ",0\n0,1.5\n1,-2\n2,1250.25\n3,0.004\n",
     "1.5,-2,1250.25,0.004\n",
+    "v,time\n-,-\n1.5,1\n-2,\n1250.25,3\n0.004,4\n",
 ]
 
 
@@ -182,7 +181,10 @@ def test_a_table_reads_like_the_clean_one(tmp_path, text):
         ("3,5\n7,2\n1,8\n", "decimal comma, or two"),
         ('t,v\n1,"1,250"\n2,"2,500"\n3,"1,750"\n', "thousands"),
         ("t,v\n1,2.5\n2,oops\n3,1\n4,2\n", "line 3"),
-        ("t,v\n1,5\n2,6\n3,4\n7,5\n", "uneven after 3"),
+        ("t,v\n1,5\n2,6\n3,4\n7,5\n", "uneven after line 4"),
+        ("t,v\n1,oops\n2,2.5\n3,1\n4,2\n", "line 2"),
+        ("day,v\n2024-01-01,1\n2024-01-02,3\n2024-01-03,2\n2024-01-09,5\n", "uneven after line 4"),
+        ("time,v\n1,\n2,\n3,\n", "no values"),
         ("only,words\n", "no column of numbers"),
     ],
 )
@@ -204,3 +206,53 @@ def test_a_table_keeps_its_time_and_its_text_stays_text(run):
     run("solve in.csv --operator blur:sigma=1 --method tv -o out")
     assert Path("out/mean.csv").read_text().startswith("time,'=cmd()\n0.0,")
     assert np.isfinite(np.loadtxt("out/mean.csv", delimiter=",", skiprows=1)).all()
+
+
+def test_a_falling_signal_is_not_taken_for_time(tmp_path):
+    (path := tmp_path / "two.csv").write_text("t,a,b\n0,8,1\n1,6,3\n2,4,2\n3,2,5\n")
+    assert read_one(path).array.tolist() == [[8, 1], [6, 3], [4, 2], [2, 5]]
+
+
+def test_axes_go_by_their_names_in_every_format(run):
+    psf = np.random.default_rng(0).random((3, 2, 4)).astype(np.float32)
+    tifffile.imwrite("psf.tif", psf, imagej=True, metadata={"axes": "ZYX"})
+    nibabel.Nifti1Image(psf.T, np.eye(4)).to_filename("psf.nii")
+    nibabel.Nifti1Image(VOLUME.T, np.eye(4)).to_filename("in.nii")
+    expected = dawnsi.solve(VOLUME, dawnsi.operators.Blur(psf=psf), method="wiener").mean
+    for name in ("psf.tif", "psf.nii"):
+        run(f"solve in.nii --operator blur:psf={name} --method wiener -o out --overwrite")
+        alike(nibabel.load("out/mean.nii").get_fdata().T, expected)
+    xarray.DataArray(VOLUME.T, dims=("lon", "lat", "time"), name="v").to_netcdf(
+        "in.nc", engine="scipy"
+    )
+    run(f"solve in.nc {SOLVE} --overwrite")
+    with xarray.open_dataarray("out/mean.nc") as result:
+        alike(result.transpose("time", "lat", "lon"))
+
+
+def test_a_folder_of_volumes_keeps_their_place(run):
+    Path("in").mkdir()
+    for name in "ab":
+        nibabel.Nifti1Image(VOLUME.T, np.diag([-2.0, 2, 3, 1])).to_filename(f"in/{name}.nii")
+    run(f"solve in {SOLVE}")
+    result = nibabel.load("out/mean.nii")
+    np.testing.assert_array_equal(result.affine, np.diag([-2, 2, 3, 1]))
+    alike(result.get_fdata()[..., 1].T)
+
+
+def test_units_and_calibration_are_applied(tmp_path):
+    facts = {
+        "axes": "ZYX",
+        "unit": "nm",
+        "zunit": "um",
+        "spacing": 0.3,
+        "cf": 0,
+        "c0": -2000,
+        "c1": 1,
+    }
+    stored = (VOLUME + 2000).astype(np.uint16)
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", stored, imagej=True, resolution=(1 / 64, 1 / 64), metadata=facts
+    )
+    np.testing.assert_array_equal(read_one(path).array, VOLUME)
+    assert read_one(path).frame.spacing == pytest.approx({"X": 64, "Y": 64, "Z": 300})

@@ -171,3 +171,23 @@ def test_the_examples_run(name, monkeypatch, capsys):
     runpy.run_path(str(FOLDER / f"{name}.py"))
     assert "nan" not in (printed := capsys.readouterr().out)
     assert "90% intervals cover" in printed
+
+
+def test_a_vector_model_takes_its_own_noise_level_and_no_gaps(tmp_path):
+    from scipy.sparse.linalg import aslinearoperator
+
+    rng = np.random.default_rng(0)
+    matrix, signals = rng.normal(size=(5, 8)), rng.normal(size=(300, 8))
+    model = dawnsi.train(signals, aslinearoperator(matrix), 0.1, steps=2)
+    b = dawnsi.simulate(signals[:4], matrix, 0.1)
+    assert model.solve(b, 0.1).verdict.status == "ok"
+    assert (
+        dawnsi.evaluate(signals[:6], operator=matrix, method="tikhonov", noise=0.1).metrics["count"]
+        == 6
+    )
+    with pytest.raises(dawnsi.InputError, match="other values"):
+        model.solve(b, operator=aslinearoperator(-matrix))
+    with pytest.raises(dawnsi.InputError, match="missing values"):
+        model.solve(np.r_[np.nan, b[0, 1:]])
+    with pytest.raises(dawnsi.InputError, match="--forward"):
+        model.as_operator()

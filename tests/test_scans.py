@@ -1,5 +1,7 @@
 """CT as it comes off a scanner."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -112,3 +114,39 @@ def test_a_fan_beam_scan_brings_its_geometry(run):
     result = dawnsi.io.read_one("out/mean.tif")
     assert rms(result.array - SLICE) < 0.1 * rms(SLICE)
     assert result.frame.spacing == pytest.approx({"X": 0.2, "Y": 0.2})
+
+
+def test_a_folder_of_projections_takes_flats_in_its_own_order(run):
+    counts = counted(Radon(60, detectors=96))[0] - 100
+    beam = np.array([1, 2, 3.0])[:, None]
+    Path("views").mkdir()
+    for index, view in enumerate(counts):
+        np.save(f"views/{index}.npy", beam * view)
+    flat = np.full((3, 96), 30_000) * beam
+    for flats in (flat, np.stack([flat] * 3)):
+        np.save("flat.npy", flats)
+        run(
+            "solve views --axes YSX --flats flat.npy --operator radon --method fbp -o out "
+            "--overwrite"
+        )
+        assert rms(np.load("out/mean.npy") - SLICE) < 0.2 * rms(SLICE)
+
+
+@pytest.mark.parametrize("detectors", [95, 96, 100])
+def test_any_number_of_detectors_will_do(detectors):
+    sinogram = dawnsi.simulate(SLICE, Radon(40, detectors=detectors), "1%")
+    found = dawnsi.solve(sinogram, Radon(40), method="fbp").mean
+    assert found.sum() == pytest.approx(SLICE.sum(), rel=0.03)
+
+
+def test_mistakes_about_a_scan_are_named():
+    counts = counted(Radon(96, detectors=96))[0]
+    for mistake, cause in {
+        lambda: dawnsi.solve(counts, Radon(96), method="fbp"): "--counts",
+        lambda: dawnsi.solve(
+            dawnsi.simulate(SLICE, Radon(96, detectors=96)).T, Radon(96), method="fbp"
+        ): "transposed",
+        lambda: dawnsi.read_scan(counts[:, 30:66], "radon"): "open beam",
+    }.items():
+        with pytest.raises(dawnsi.InputError, match=cause):
+            mistake()

@@ -1,5 +1,6 @@
 """Fourier transforms over the spatial axes of (N, C, *spatial), for any number of them."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -36,12 +37,13 @@ def radial_frequency(grid: Shape, device: torch.device | None = None) -> Tensor:
     """|f| in cycles a pixel, on the half spectrum of `grid`."""
     axes = [torch.fft.fftfreq(n, device=device) for n in grid[:-1]]
     axes.append(torch.fft.rfftfreq(grid[-1], device=device))
-    return torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0)
+    return functools.reduce(lambda a, b: a[..., None] + b, (f.square() for f in axes)).sqrt()
 
 
 def natural_spectrum(grid: Shape, device: torch.device | None = None) -> Tensor:
     """Power that falls as photographs' does, a little faster than 1/f²."""
-    return (radial_frequency(grid, device) + 1 / max(grid)) ** -2.5
+    f = radial_frequency(grid, device) + 1 / max(grid)
+    return f.rsqrt() / f.square()
 
 
 def fast_length(n: int) -> int:

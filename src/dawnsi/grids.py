@@ -66,3 +66,9 @@ def laplacian(grid: Shape, like: Tensor) -> Tensor:
     axes = [torch.fft.fftfreq(n) for n in grid[:-1]] + [torch.fft.rfftfreq(grid[-1])]
     lines = [(2 * (torch.pi * f).sin()).square().to(like) for f in axes]
     return torch.stack(torch.meshgrid(lines, indexing="ij")).sum(0)
+
+
+def roughness(x: Tensor) -> Tensor:
+    """A quick reading of white noise's std, from the median second difference along the last
+    axis."""
+    return x.diff(n=2).abs().nanmedian() / (0.6745 * 6**0.5)

@@ -78,7 +78,7 @@ class Layout:
 
     @property
     def _batch_axes(self) -> str:
-        return "SC" + "".join(axis for axis in self.axes if axis in SPATIAL)
+        return "SC" + "".join(axis for axis in SPATIAL if axis in self.axes)
 
     @property
     def sample_axes(self) -> str:

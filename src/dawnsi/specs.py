@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dawnsi.errors import InputError
-from dawnsi.io import read_matrix, read_one
+from dawnsi.io import in_usual_order, read_matrix, read_one
 from dawnsi.operators import (
     FAMILIES,
     OPERATORS,
@@ -61,7 +61,7 @@ def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
                 f"from: {', '.join(known) or 'none'}."
             )
         if not _names_file(key, text):
-            settings[key] = _value(text)
+            settings[key] = spec_value(text)
         elif key == "angles":
             settings[key] = read_one(text).array
         else:
@@ -106,8 +106,8 @@ def _imported(text: str) -> Operator:
         del sys.path[0]
     operator = as_operator(found)
     if size and isinstance(operator, Function):
-        return Function(found, _value(size))
-    return operator.sized(tuple(map(int, np.ravel(_value(size))))) if size else operator
+        return Function(found, spec_value(size))
+    return operator.sized(tuple(map(int, np.ravel(spec_value(size))))) if size else operator
 
 
 def files_in(spec: str | None) -> list[str]:
@@ -119,7 +119,7 @@ def files_in(spec: str | None) -> list[str]:
 def _names_file(key: str, text: str) -> bool:
     if key == "psf":
         return text not in ("any", *psfs.KINDS) or Path(text).exists()
-    return key == "path" or (key == "angles" and isinstance(_value(text), str) and "." in text)
+    return key == "path" or (key == "angles" and isinstance(spec_value(text), str) and "." in text)
 
 
 def _items(arguments: str) -> Iterator[tuple[str, str, str]]:
@@ -133,10 +133,10 @@ def as_settings(items: Sequence[str]) -> dict[str, Any]:
     if bare := [item for item in items if "=" not in item]:
         raise InputError(f"Cannot read the setting '{bare[0]}'. Write name=value.")
     pairs = (item.partition("=") for item in items)
-    return {name.strip(): _value(text.strip()) for name, _, text in pairs}
+    return {name.strip(): spec_value(text.strip()) for name, _, text in pairs}
 
 
-def _value(text: str) -> Any:
+def spec_value(text: str) -> Any:
     """A number; numbers joined by x, as a list; a range, as a tuple; or else the text."""
     try:
         if match := _RANGE.fullmatch(text):
@@ -154,4 +154,4 @@ def _read_grey(path: str, key: str) -> np.ndarray:
         raise InputError(
             f"The {name} {path} is in colour. Save it in grey: it serves every channel."
         )
-    return signal.array
+    return in_usual_order(signal)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dawnsi import ranks
-from dawnsi.api.inputs import as_batches, as_signals, as_vectors
+from dawnsi.api.inputs import as_batches, as_signals, as_vectors, signal_axes
 from dawnsi.api.simulating import measure
 from dawnsi.api.solving import ModelLike, solver_for
 from dawnsi.errors import InputError
@@ -63,9 +63,16 @@ def evaluate(
     card = solver.card if isinstance(solver, Model) and not solver.card.any_units else None
     trained = (card and solver.trained_noise) or Noise.parse("0-20%")
     level = trained.at(0.25) if noise is None else Noise.parse_level(noise)
+    if not (level.relative or level.gain) and trained.relative and not solver.trained_noise:
+        trained = Noise(0, 4 * level.low, False)
+    if card and card.forward:
+        signals, measurements = measurements, signals
+        if signals is None:
+            raise InputError("A forward model is scored on pairs. Give --measurements.")
     if samples < 3 or (limit is not None and limit < 1):
         raise InputError("Evaluating takes a limit of at least 1, and at least 3 samples.")
-    truths = _items(signals, axes, solver.ndim)[:limit]
+    ndim = solver.ndim or signal_axes(solver.operator, as_signals(signals), many=True)
+    truths = _items(signals, axes, ndim)[:limit]
     if card:
         truths = [
             np.broadcast_to(x, (card.channels, *x.shape[1:])) if len(x) == 1 else x for x in truths
@@ -149,7 +156,7 @@ class _Trial:
         defined = {key: np.ma.masked_invalid(values) for key, values in scores.items()}
         counts = Counter(verdict.status for verdict in verdicts)
         return scores, {
-            "noise": str(noise),
+            "noise": "their own" if self.given else str(noise),
             "count": len(indices),
             **{key: float(np.ma.filled(x.mean(), np.nan)) for key, x in defined.items()},
             "std_over_signals": {

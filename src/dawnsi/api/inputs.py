@@ -49,6 +49,8 @@ def laid_out(
         axes = axes.upper().replace("S", "")
     if not axes and own:
         spatial = [axis for axis in "XYZTS" if axis in own][: ndim or 2]
+        if set(own) <= {"T", "Z", "S"}:
+            spatial = list(own[:1])
         if ndim == 2 and own == "XS":
             axes = "YX"
         elif (ndim or 2) > len(spatial) or "S" not in spatial:

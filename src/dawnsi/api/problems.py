@@ -13,7 +13,7 @@ from dawnsi.fourier import Shape
 from dawnsi.methods import Dawn, DawnDirect, DawnFamily, Learned
 from dawnsi.noise import Noise
 from dawnsi.operators import Absent, Family, Function, Identity, Operator, Parametric
-from dawnsi.operators.function import InUnits
+from dawnsi.operators.stand_ins import InUnits
 from dawnsi.training import Examples, Flawed, Pairs, Scaling, Simulator
 
 _FAMILY_PATCH = 80  # larger than for one operator, as a wide PSF leaves little of a small one

@@ -15,7 +15,7 @@ from dawnsi.hardware import check_seed, chunks
 from dawnsi.layout import like
 from dawnsi.noise import Noise, NoiseLike
 from dawnsi.operators import Function, Operator
-from dawnsi.operators.function import InUnits
+from dawnsi.operators.stand_ins import InUnits
 from dawnsi.specs import OperatorLike, as_operator
 from dawnsi.training import Progress, Scaling, no_progress
 

@@ -131,6 +131,7 @@ def train(
         seconds=budget.elapsed() + record.earlier_seconds,
         training=record,
         any_units=general,
+        forward=forward,
         **facts,
     )
     return Model(learner, calibration, card)

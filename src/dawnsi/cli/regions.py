@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dawnsi.errors import InputError, format_shape
-from dawnsi.io import read_one
+from dawnsi.io import in_usual_order, read_one
 from dawnsi.posterior import Estimate, Posterior
 
 _REGION_SAMPLES = 100
@@ -14,7 +14,7 @@ _REGION_SAMPLES = 100
 
 def read_region(path: str, shape: tuple[int, ...]) -> np.ndarray:
     """A mask of two values, of which the larger marks the region; or paint on a clear layer."""
-    mask, over_black = (read_one(path, backdrop).array for backdrop in (1, 0))
+    mask, over_black = (in_usual_order(read_one(path, backdrop)) for backdrop in (1, 0))
     if not np.array_equal(mask, over_black):
         clearness = np.atleast_3d(mask)[..., 0] - np.atleast_3d(over_black)[..., 0].astype(float)
         mask = clearness < clearness.max() / 2

@@ -51,15 +51,13 @@ def simulate(
         stack.layout.for_signals(batch.ndim - 2, batch.shape[1]),
         (clean.shape[2:], batch.shape[2:]),
     )
-    alike = bool(instrument.stride(clean.ndim - 2)) or (
-        sizes[0] == sizes[1] and not instrument.regular
-    )
+
     with new_file(output, overwrite) as draft:
         stack.write(
             draft,
             layout.from_batch(batch),
             layout.axes,
-            regridded(stack.frame, layout, *sizes, alike),
+            regridded(stack.frame, layout, *sizes, instrument),
         )
     typer.echo(f"Wrote {output}: shape {layout.from_batch(batch).shape}, axes {layout.axes}")
 

@@ -21,7 +21,7 @@ from dawnsi.layout import Layout
 from dawnsi.model import Solver
 from dawnsi.model.solver import check_refusals
 from dawnsi.operators import Radon
-from dawnsi.specs import as_settings, files_in
+from dawnsi.specs import as_settings, files_in, spec_value
 from dawnsi.training import Progress
 from dawnsi.uncertainty import Verdict, check_level
 
@@ -34,7 +34,7 @@ class Job:
     operator: str | None
     method: str | None
     noise: str
-    counts: bool
+    counts: bool | None
     flats: str | None
     darks: str | None
     samples: int
@@ -97,10 +97,8 @@ class Job:
                 array = arrays[kind] if arrays else parts.joined(kind, runs, layout.axes.index("S"))
                 shown += [layout.to_batch(array)] if kind != "samples" else []
                 before, after = stack.batch(range(1)).shape[2:], shown[0].shape[2:]
-                alike = bool(solver.operator.stride(len(after))) or (
-                    before == after and not solver.operator.regular
-                )
-                place = frame or regridded(stack.frame, layout, before, after, alike)
+
+                place = frame or regridded(stack.frame, layout, before, after, solver.operator)
                 axes = layout.sample_axes if kind == "samples" else layout.axes
                 stack.write(draft / (kind + suffix), array, axes, place)
             io.write_json(draft / io.SUMMARY, report)
@@ -116,30 +114,26 @@ class Job:
         operator: Any = self.operator
         frame = None
         if self.counts or self.flats or self.darks or signals[0].scan:
-            if signals[1:]:
-                raise InputError("A scan is one file, of (rows, angles, detectors). Name one.")
-            flats, darks = (name and io.read_one(name).array for name in (self.flats, self.darks))
-            source = signals[0]
-            if self.axes or (source.axes == "YXZ" and not source.scan):
-                order = Layout.of(source.array.shape, self.axes or "YXS", 2)
-                batch = order.to_batch(source.array)[:, 0]
-                source = replace(source, array=batch if order.many else batch[0])
-            scan = dawnsi.read_scan(
-                source, operator, counts=self.counts or None, flats=flats, darks=darks
-            )
+            if "gain" in self.noise.lower():
+                raise InputError(
+                    "A scan's noise is read from its line integrals. Leave out --noise."
+                )
+            given = {"flats": self.flats, "darks": self.darks}
+            beams: Any = {name: text and spec_value(text) for name, text in given.items()}
+            scan = dawnsi.read_scan(signals, operator, counts=self.counts, axes=self.axes, **beams)
             operator, frame = scan.operator, scan.frame
-            signals = [io.Signal(source.name, scan.sinograms, "ZYX"[-scan.sinograms.ndim :])]
+            signals = [io.Signal(signals[0].name, scan.sinograms, "ZYX"[-scan.sinograms.ndim :])]
         solver = solver_for(
             self.model, operator, self.method, as_settings(self.changes or []), self.device
         )
         first, axes = signals[0], None if frame else self.axes
         axes = axes or (None if first.axes or signals[1:] else solver.usual_axes(first.array.ndim))
         stack = Stack(signals, axes, solver.measured_ndim)
-        given, solver = solver.operator, solver.settled(stack.sample())
+        stated, solver = solver.operator, solver.settled(stack.sample())
         if ranks.rank() == 0:
             if self.model is None and solver.method.calibrated:
                 note(f"No model was given, so this uses {general_for(solver.operator)}.")
-            if frame or (given.spec() != solver.operator.spec() and solver.operator.regular):
+            if frame or (stated.spec() != solver.operator.spec() and solver.operator.regular):
                 note(f"Operator: {solver.operator.spec()}")
         return solver, stack, frame
 

@@ -29,9 +29,16 @@ def solve(
         Option(help="auto estimates it; or a share of the range (5%), a std (0.02), or poisson."),
     ] = "auto",
     counts: Annotated[
-        bool, Option("--counts", help="The sinogram holds transmitted counts, not line integrals.")
-    ] = False,
-    flats: Annotated[str | None, Option(metavar="FILE", help="For counts: the open beam.")] = None,
+        bool | None,
+        Option(
+            "--counts/--no-counts",
+            help="The sinogram holds transmitted counts, not line integrals.",
+            show_default=False,
+        ),
+    ] = None,
+    flats: Annotated[
+        str | None, Option(metavar="FILE", help="For counts: the open beam, or its level.")
+    ] = None,
     darks: Annotated[str | None, Option(metavar="FILE", help="For counts: the shut beam.")] = None,
     samples: Annotated[int, Option(min=0, help="Also write this many posterior samples.")] = 0,
     level: Annotated[float, Option(help="The probability between lower and upper.")] = 0.9,

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from dawnsi import memory
 from dawnsi.api.inputs import laid_out
 from dawnsi.errors import InputError, format_shape
 from dawnsi.io import Frame, Signal, write_array
-from dawnsi.layout import Layout
+from dawnsi.layout import SPATIAL, Layout
+from dawnsi.operators import Operator
 
 PART_VALUES = 2**21
 
@@ -34,9 +36,13 @@ class Stack:
                 )
         (_, self.layout, self._joined), self.frame = laid[0], signals[0].frame
         if signals[1:]:
-            self.layout, self._joined = Layout("S" + self.layout.single.axes), {}
+            same = all(joined == self._joined for *_, joined in laid) and "S" not in self._joined
+            self._joined = {"S": len(signals), **self._joined} if same else {}
+            self.layout = Layout("S" + self.layout.single.axes)
             alike = all(x.frame.spacing == self.frame.spacing for x in signals)
-            self.frame = replace(self.frame, affine=None, native={}) if alike else Frame()
+            placed = all(np.array_equal(x.frame.affine, self.frame.affine) for x in signals)
+            kept: Any = {"affine": self.frame.affine if placed else None, "native": {}}
+            self.frame = replace(self.frame, **kept) if alike else Frame()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -72,17 +78,21 @@ class Stack:
 
 
 def regridded(
-    frame: Frame, layout: Layout, before: tuple[int, ...], after: tuple[int, ...], stride: bool
+    frame: Frame,
+    layout: Layout,
+    before: tuple[int, ...],
+    after: tuple[int, ...],
+    operator: Operator,
 ) -> Frame:
     """The frame of a result whose spatial shape is `after`, from an input's of `before`.
 
-    With `stride` the two cover the same ground. Else one is no picture of the other.
+    It is empty unless the operator makes one a picture of the other.
     """
-    if not stride:
+    if not (operator.stride(len(after)) or (before == after and not operator.regular)):
         return Frame()
     if before == after:
         return frame
-    letters = [axis for axis in layout.axes if axis not in "SC"]
+    letters = [axis for axis in SPATIAL if axis in layout.axes]
     factors = {axis: a / b for axis, a, b in zip(letters, before, after, strict=True)}
     spacing = {axis: x * factors.get(axis, 1) for axis, x in frame.spacing.items()}
     affine = frame.affine

@@ -46,6 +46,8 @@ class Method(nn.Module):
     """Whether it can do without the noise level, which it is then told as NaN."""
     quick = True
     """Whether it takes about a microsecond a pixel, and not hundreds of iterations."""
+    signal_size = 1.0
+    """How large it expects signals to be, in the user's units, if it has seen no examples."""
     keeps_zero = False
     """Whether it must know which value is 0 to the user."""
     reach = 32

@@ -37,6 +37,7 @@ class DawnDirect(ResidualFlow):
             operator.has_holes,
             settings.channels,
         )
+        self.inpaints = operator.has_holes
         self.encoder = guess.network(guess.channels, 2 * channels, 4, settings.encoder)
         self.velocity = guess.network(2 * channels, channels, 7, settings.velocity)
         self.context = self.velocity.projections(settings.encoder.widths)

@@ -113,7 +113,7 @@ class Guess(nn.Module):
     def forward(self, seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
         """f(b), a network's input, and its further scalars."""
         y = (seen.values - self.centre) / self.spread
-        known = torch.zeros_like(y) if seen.weights is None else (seen.weights > 0) - 1.0
+        known = torch.zeros_like(y) if seen.weights is None else (seen.weights > 0).to(y) - 1
         if self.settings.dense:
             change = (y.flatten(1) @ self.matrix).reshape(-1, *self.mean.shape)
         else:

@@ -1,7 +1,4 @@
-"""Solving by the energy L = ‖h(x; θ) − b‖² / 2σ² − log p(x) − log p(θ), for any prior.
-
-The optimiser finds its least, and the sampler draws from exp(−L).
-"""
+"""Solving by an energy: the optimiser finds its least, and the sampler draws from exp(−energy)."""
 
 import math
 from collections.abc import Callable
@@ -10,57 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dawnsi.linalg import per_item
 from dawnsi.methods.base import Method
+from dawnsi.methods.energy import Energy
 from dawnsi.noise import Observation
-from dawnsi.operators import Absent, Operator, Parametric
-from dawnsi.operators.function import InUnits
-from dawnsi.priors import Prior
-from dawnsi.solvers.langevin import Chains
+from dawnsi.operators import Absent, Operator
+from dawnsi.solvers.langevin import Chains, whitening
 from dawnsi.solvers.optimiser import minimise
 
-_WARM_UP, _FLIGHTS, _FRESH_FLIGHTS = 30, 60, 6
+_WARM_UP, _FLIGHTS, _FRESH_FLIGHTS = 24, 48, 6
 _POOR = 3  # energy above the least
-_JOINT_STD = 0.003  # of the normal prior on each of a flow's weights, about its trained value
-
-
-class Energy:
-    """Over the prior's unknowns, then θ in prior stds, then perhaps changes to the prior's
-    weights."""
-
-    def __init__(
-        self, seen: Observation, prior: Prior, weight: float = 1, joint: bool = False
-    ) -> None:
-        self.seen, self.prior, self.weight = seen, prior, weight
-        inner = getattr(seen.operator, "operator", None)
-        self._unknown = inner if isinstance(inner, Parametric) else None
-        self._weights = dict(prior.named_parameters()) if joint else {}
-        self.sizes = [prior.unknowns, len(self._unknown.mean) if self._unknown else 0]
-        self.sizes += [x.numel() for x in self._weights.values()]
-
-    def signal(self, point: Tensor) -> tuple[Tensor, Tensor]:
-        u, _, *changes = point.split(self.sizes, dim=1)
-        if not changes:
-            return self.prior(u)
-        pairs = zip(self._weights.items(), changes, strict=True)
-        weights = {name: x.detach() + _JOINT_STD * d.view(x.shape) for (name, x), d in pairs}
-        return torch.func.functional_call(self.prior, weights, (u,))
-
-    def parameters(self, point: Tensor) -> Tensor | None:
-        if self._unknown is None:
-            return None
-        return (
-            self._unknown.mean.to(point)
-            + self._unknown.std.to(point) * point.split(self.sizes, 1)[1]
-        )
-
-    def __call__(self, point: Tensor) -> Tensor:
-        (x, penalty), operator, seen = self.signal(point), self.seen.operator, self.seen
-        if self._unknown and isinstance(operator, InUnits):
-            operator = InUnits(self._unknown.at(self.parameters(point)), operator.low, operator.std)  # type: ignore[arg-type]
-        miss = (operator(x) - seen.values) / per_item(seen.sigma, seen.values)
-        others = point[:, self.sizes[0] :].square().sum(1)
-        return ((seen.weigh(miss) * miss).flatten(1).sum(1) + others) / 2 + self.weight * penalty
+_UNFIT = 50  # χ² a value, at which a solution does not explain the measurement
+_OTHER_STARTS = (-0.3, 30, 3000, 0.003)
 
 
 class Inversion(Method):
@@ -71,7 +28,7 @@ class Inversion(Method):
     precise = False
     """Whether to work in float64, where the device has it."""
     usual_steps = 300
-    _chains: tuple[Tensor, Chains] | None = None
+    _kept: Any = None
 
     def energy(self, seen: Observation) -> Energy:
         raise NotImplementedError
@@ -86,99 +43,106 @@ class Inversion(Method):
         gradient = getattr(operator, "differentiable", True)
         return "" if gradient else "This method needs the operator's gradient. Write it in PyTorch."
 
-    def usable_sigma(self, sigma: Tensor) -> Tensor:
-        return sigma.clamp(min=1e-5)
-
     def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
         alone = self.uncertain or getattr(self.settings, "joint", False)
         parts = [seen[item : item + 1] for item in range(len(seen))] if alone else [seen]
         results = [(self._sampled if self.uncertain else self._optimum)(part) for part in parts]
-        mean, std, *theta = (torch.cat(x).to(seen.values) for x in zip(*results, strict=True))
-        seen.choices.update(zip(("parameters", "parameters std"), theta, strict=False))
+        found = {name: torch.cat([x[name] for x in results]).to(seen.values) for name in results[0]}
+        mean, std = found.pop("signal"), found.pop("signal std")
+        seen.choices.update(found)
         return mean, std
 
     def deviations(self, seen: Observation, mean: Tensor, white: Tensor) -> Tensor:
         """Each sample flies on from one of the chains, with noise that its own draw seeds."""
         drawn = []
         for item, draws in enumerate(white):
-            chains = self._warm_chains(seen[item : item + 1])
+            energy, place, chains = self._warm_chains(seen[item : item + 1])
             noise = _streams(draws, chains.point)
-            chosen = (torch.special.ndtr(noise()[:, 0]) * len(chains.point)).long()
-            own = Chains(
-                chains.energy,
-                chains.point[chosen.clamp(max=len(chains.point) - 1)],
-                noise,
-                chains.pace,
+            chosen = (torch.special.ndtr(noise()[:, 0]) * (len(chains.point) - 1e-3)).long()
+            *_, last = Chains(chains.energy, chains.point[chosen], noise, chains.pace).states(
+                _FRESH_FLIGHTS
             )
-            *_, last = own.states(_FRESH_FLIGHTS)
-            drawn.append(chains.energy.signal(last)[0])  # type: ignore[attr-defined]
+            drawn.append(energy.signal(place(last))[0] + energy.prior.leftover() * draws)
         return torch.stack(drawn).to(mean) - mean[:, None]
 
-    def _start(self, seen: Observation, energy: Energy, white: Tensor) -> Tensor:
-        """A nonlinear operator may have no slope at zero, and several solutions."""
-        start = torch.zeros_like(white)
-        if not seen.operator.linear:
-            start[:, : energy.sizes[0]] = white[:, : energy.sizes[0]]
-        return minimise(energy, start, self.settings.steps or self.usual_steps)
+    def unfit(self, energy: Energy, point: Tensor) -> Tensor:
+        """Over 1 where a solution is far off the data, and the prior is not what holds it there."""
+        misfit, penalty = energy.misfit(point)
+        return (misfit / (_UNFIT * (energy.seen.values[0].numel() + penalty.abs()))).nan_to_num(9)
 
-    def _blank(self, seen: Observation, energy: Energy, rows: int) -> Tensor:
-        precise = self.precise and not seen.values.is_mps
-        return seen.values.new_empty(
-            rows, sum(energy.sizes), dtype=torch.float64 if precise else None
-        )
+    def _minimised(self, energy: Energy, white: Tensor) -> Tensor:
+        """A nonlinear operator may have no slope at zero, and minima that explain nothing."""
+        steps, white = self.settings.steps or self.usual_steps, white.clone()
+        white[:, 0 if energy.seen.operator.linear else energy.sizes[0] :] = 0
+        best = minimise(energy, white, steps)
+        for scale in () if energy.seen.operator.linear else _OTHER_STARTS:
+            if not (lost := self.unfit(energy, best) > 1).any() or (
+                self.uncertain and not lost.all()
+            ):
+                break
+            other = minimise(energy, scale * white, steps)
+            best = other.where(
+                (lost & (energy(other) < energy(best).nan_to_num(math.inf)))[:, None], best
+            )
+        return best
 
-    def _optimum(self, seen: Observation) -> list[Tensor]:
+    def _blank(self, energy: Energy, rows: int) -> Tensor:
+        values = energy.seen.values
+        dtype = torch.float64 if self.precise and not values.is_mps else None
+        return values.new_empty(rows, sum(energy.sizes), dtype=dtype)
+
+    def _found(self, energy: Energy, point: Tensor) -> dict[str, Tensor]:
+        found = {"signal": energy.signal(point)[0], "parameters": energy.parameters(point)}
+        found["gross"] = 2 * self.unfit(energy, point)
+        return {name: x for name, x in found.items() if x is not None}
+
+    def _optimum(self, seen: Observation) -> dict[str, Tensor]:
         energy = self.energy(seen)
-        white = _streams(seen.values, self._blank(seen, energy, len(seen)))()
-        point = self._start(seen, energy, 0.3 * white.abs())
-        mean, theta = energy.signal(point)[0], energy.parameters(point)
-        return [mean, mean * torch.nan, *([] if theta is None else [theta])]
+        white = _streams(seen.values, self._blank(energy, len(seen)))()
+        found = self._found(energy, self._minimised(energy, 0.3 * white.abs()))
+        return found | {"signal std": found["signal"] * torch.nan}
 
-    def _warm_chains(self, seen: Observation) -> Chains:
-        key = torch.cat([seen.values.flatten(), seen.sigma])
-        kept: Any = self._chains and self._chains[1].energy
-        if (
-            self._chains
-            and kept.seen.operator is seen.operator
-            and torch.equal(self._chains[0], key)
-        ):
-            return self._chains[1]
+    def _warm_chains(self, seen: Observation) -> tuple[Energy, Callable[[Tensor], Tensor], Chains]:
+        """The chains run in whitened unknowns, which the second result turns into the energy's."""
+        if self._kept and self._kept[0].seen.operator is seen.operator:
+            before = self._kept[0].seen
+            if torch.equal(before.values, seen.values) and torch.equal(before.sigma, seen.sigma):
+                return self._kept
         energy = self.energy(seen)
-        blank = self._blank(seen, energy, 2 * min(max(2**11 // math.prod(seen.shape), 4), 128))
+        blank = self._blank(energy, 2 * min(max(2**11 // math.prod(seen.shape), 4), 128))
         noise = _streams(seen.values, blank.flatten()[None])
         white = noise().view_as(blank)[: len(blank) // 2]
-        starts = torch.cat([white, -white])
-        start = self._start(seen, energy, starts[:1] if seen.operator.linear else starts)
+        start = self._minimised(
+            energy, white[:1] if seen.operator.linear else torch.cat([white, -white])
+        )
         # Chains cannot leave a local minimum, so those in a poor one start from another's.
-        values = energy(start)
-        good = (values < values.nan_to_num(math.inf).min() + _POOR).nonzero()[:, 0]
-        start = start[good[torch.arange(len(start), device=good.device) % len(good)]]
-        chains = Chains(energy, start.expand_as(blank), lambda: noise().view_as(blank))
+        values = energy(start).nan_to_num(math.inf)
+        good = (values <= values.min() + _POOR).nonzero()[:, 0]
+        start = start[good[torch.arange(len(blank), device=good.device) % len(good)]]
+        place, whiten = whitening(lambda x: energy(x, rough=True), start[:1])
+        chains = Chains(lambda z: energy(place(z)), whiten(start), lambda: noise().view_as(blank))
         chains.warm_up(_WARM_UP)
-        self._chains = key, Chains(energy, chains.point, chains.noise, chains.pace)
-        return self._chains[1]
+        self._kept = energy, place, chains
+        return self._kept
 
-    def _sampled(self, seen: Observation) -> list[Tensor]:
-        self._chains = None
-        warm = self._warm_chains(seen)
-        chains, energy = Chains(warm.energy, warm.point, warm.noise, warm.pace), warm.energy
-        assert isinstance(energy, Energy)
-
-        def quantities(point: Tensor) -> list[Tensor]:
-            return [x for x in (energy.signal(point)[0], energy.parameters(point)) if x is not None]
-
-        origins = [x.mean(0, keepdim=True) for x in quantities(chains.point)]
-        sums = [x.new_zeros(2, *x.shape) for x in origins]
-        for point in chains.states(_FLIGHTS):
-            for total, origin, x in zip(sums, origins, quantities(point), strict=True):
-                total[:, 0] += (
-                    torch.stack([(x - origin).mean(0), (x - origin).square().mean(0)]) / _FLIGHTS
-                )
-        return [
-            moment
-            for origin, (first, second) in zip(origins, sums, strict=True)
-            for moment in (origin + first, (second - first.square()).clamp(min=1e-24).sqrt())
-        ]
+    def _sampled(self, seen: Observation) -> dict[str, Tensor]:
+        self._kept = None
+        energy, place, warm = self._warm_chains(seen)
+        origins = {
+            k: x.mean(0, keepdim=True) for k, x in self._found(energy, place(warm.point)).items()
+        }
+        sums, spreads = {k: x.new_zeros(2, *x.shape) for k, x in origins.items()}, []
+        for point in Chains(warm.energy, warm.point, warm.noise, warm.pace).states(_FLIGHTS):
+            for name, x in (found := self._found(energy, place(point))).items():
+                step = x - origins[name]
+                sums[name][:, 0] += torch.stack([step.mean(0), step.square().mean(0)]) / _FLIGHTS
+            spreads.append(found["signal"].var(0).mean())
+        early, _, late = (x.mean() for x in torch.stack(spreads).chunk(3))
+        found = {name: origins[name] + first for name, (first, _) in sums.items()}
+        for name in found.keys() - {"gross"}:
+            found[f"{name} std"] = (sums[name][1] - sums[name][0].square()).clamp(min=1e-24).sqrt()
+        found["signal std"] = (found["signal std"].square() + energy.prior.leftover() ** 2).sqrt()
+        return found | {"drift": (late / early).nan_to_num(9)[None]}
 
 
 def _streams(items: Tensor, like: Tensor) -> Callable[[], Tensor]:

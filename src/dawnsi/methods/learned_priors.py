@@ -11,13 +11,15 @@ from torch import Tensor, nn
 
 from dawnsi.errors import InputError, format_shape
 from dawnsi.methods.base import Learned, Settings
-from dawnsi.methods.inversion import Energy, Inversion
+from dawnsi.methods.energy import Energy
+from dawnsi.methods.inversion import Inversion
 from dawnsi.noise import Observation
 from dawnsi.operators import Operator
 from dawnsi.priors import Autoencoder, Dictionary, Flow, Prior
 from dawnsi.training import Batch, Budget, Schedule, Simulator
 
 MOST_VALUES = 2**14
+UNLIKELY = 20  # twice the energy, for each measured value, that no likely signal reaches
 _FIT_VALUES, _MOST_ENTRIES = 2**25, 2**22
 _FLOOR = 0.1  # of the signals' std: the noise that gives images with flat parts a density at all
 SCHEDULE = Schedule(batch=128, augment=False, muon_rate=0.005, checked=16)
@@ -77,6 +79,11 @@ class LearnedPrior(Inversion, Learned):
 
     def energy(self, seen: Observation) -> Energy:
         return Energy(seen, self.prior, self.settings.weight)
+
+    def unfit(self, energy: Energy, point: Tensor) -> Tensor:
+        """Here a signal far from all that the prior knows counts too."""
+        size = energy.seen.values[0].numel() + self.prior.unknowns * self.uncertain
+        return (2 * energy(point) / (UNLIKELY * size)).nan_to_num(9)
 
     def inner_weights(self) -> list[list[nn.Parameter]]:
         return [[x for x in self.parameters() if x.ndim == 2 and min(x.shape) >= 64]]

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from dawnsi.errors import InputError
 from dawnsi.linalg import item_mean
-from dawnsi.methods.inversion import Energy, Inversion
+from dawnsi.methods.energy import Energy
+from dawnsi.methods.inversion import Inversion
 from dawnsi.noise import Observation
 from dawnsi.priors import Norm, Prior
 from dawnsi.priors.norms import Kind
@@ -21,8 +22,8 @@ from dawnsi.solvers import PowerLaw
 class NormSettings:
     solver: Literal["map", "langevin"] = "map"
     prior: Kind | Literal["none"] = "tv"
-    weight: NonNegativeFloat = 0
-    """On the norm, in the signal's units. With 0, it is estimated from the measurement."""
+    weight: NonNegativeFloat | None = None
+    """On the norm, in the signal's units. By default it is estimated from the measurement."""
     steps: NonNegativeInt = 0
 
 
@@ -39,17 +40,26 @@ class Map(Inversion):
     def usual_steps(self) -> int:  # type: ignore[override]
         return 500 if self.settings.prior in ("tv", "l1") else 3000
 
+    @property
+    def signal_size(self) -> float:  # type: ignore[override]
+        kind, weight = self.settings.prior, self.settings.weight
+        return min(weight ** (-1 / Norm.degree(kind)), 1e3) if weight and kind != "none" else 1
+
     def energy(self, seen: Observation) -> Energy:
         operator, kind = getattr(seen.operator, "operator", seen.operator), self.settings.prior
         shape = (getattr(operator, "channels", seen.values.shape[1]), *seen.shape)
         if kind == "none":
             return Energy(seen, Prior(shape))
-        stated = torch.full_like(
-            seen.sigma, self.settings.weight * seen.unit ** Norm.degree(kind), dtype=None
-        )
-        return Energy(
-            seen, Norm(shape, kind, stated if self.settings.weight else _weight(seen, kind))
-        )
+        if (weight := self.settings.weight) is None:
+            return Energy(
+                seen, Norm(shape, kind, _weight(seen.at(seen.sigma.clamp(min=4e-4)), kind))
+            )
+        inner = torch.full_like(seen.sigma, weight * seen.unit ** Norm.degree(kind))
+        return Energy(seen, Norm(shape, kind, inner))
+
+    def unfit(self, energy: Energy, point: Tensor) -> Tensor:
+        """Under a linear operator the least is always found, and is what was asked for."""
+        return super().unfit(energy, point) * (not energy.seen.operator.linear)
 
 
 def _weight(seen: Observation, kind: Kind) -> Tensor:

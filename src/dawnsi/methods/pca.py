@@ -3,8 +3,14 @@
 import torch
 from torch import Tensor
 
-from dawnsi.linalg import per_item
-from dawnsi.methods.learned_priors import LearnedPrior, PriorSettings, all_signals, whole_signals
+from dawnsi.methods.energy import total_noise
+from dawnsi.methods.learned_priors import (
+    UNLIKELY,
+    LearnedPrior,
+    PriorSettings,
+    all_signals,
+    whole_signals,
+)
 from dawnsi.noise import Observation
 from dawnsi.operators import Operator
 from dawnsi.priors import Dictionary
@@ -21,7 +27,7 @@ class Pca(LearnedPrior):
     def __init__(self, operator: Operator, settings: PriorSettings) -> None:
         super().__init__(operator, settings)
         self.prior = Dictionary((settings.channels, *settings.patch), settings.components)
-        self._kept: tuple[Operator, tuple[Tensor, Tensor, Tensor]] | None = None
+        self._known: tuple[Operator, tuple[Tensor, Tensor, Tensor]] | None = None
 
     @classmethod
     def defaults(cls, training: Simulator, budget: Budget, published: bool) -> PriorSettings:
@@ -36,7 +42,8 @@ class Pca(LearnedPrior):
     def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
         if not seen.operator.linear:
             return super().estimate(seen)
-        mean, variance = (torch.cat(x) for x in zip(*map(self._moments, _alike(seen)), strict=True))
+        parts = zip(*map(self._moments, _alike(seen)), strict=True)
+        mean, variance, seen.choices["gross"] = (torch.cat(x).to(seen.values) for x in parts)
         std = (variance + self.prior.rest.square()).sqrt().clamp(min=1e-6)
         return mean.reshape(-1, *self.prior.shape), std.reshape(-1, *self.prior.shape)
 
@@ -50,33 +57,43 @@ class Pca(LearnedPrior):
             code = noise @ basis.T
             spread = self._variances(part, strengths).sqrt()[:, None]
             parts.append((code * spread) @ atoms + self.prior.rest * (noise - code @ basis))
-        return torch.cat(parts).reshape(white.shape)
+        return torch.cat(parts).reshape(white.shape).to(white)
 
-    def _moments(self, seen: Observation) -> tuple[Tensor, Tensor]:
+    def _moments(self, seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
         atoms, measured, strengths = self._modes(seen)
-        centre = seen.operator(self.prior.mean.reshape(1, *self.prior.shape))
-        pull = seen.weigh(seen.values - centre).flatten(1) @ measured.T
+        miss = seen.values - seen.operator(self.prior.mean.reshape(1, *self.prior.shape).to(atoms))
+        pull, noise = (
+            seen.weigh(miss).flatten(1) @ measured.T,
+            total_noise(seen, self.prior).square(),
+        )
         variances = self._variances(seen, strengths)
-        code = variances * pull / per_item(seen.sigma.square(), pull)
-        return self.prior.mean + code @ atoms, variances @ atoms.square()
+        code = variances * pull / noise[:, None]
+        miss = miss - (code @ measured).view_as(miss)
+        energy = (seen.weigh(miss) * miss).flatten(1).sum(1) / noise + code.square().sum(1)
+        gross = 2 * energy / (UNLIKELY * miss[0].numel())
+        return self.prior.mean + code @ atoms, variances @ atoms.square(), gross
 
     def _variances(self, seen: Observation, strengths: Tensor) -> Tensor:
-        return 1 / (self.settings.weight + strengths / seen.sigma[:, None].square())
+        return 1 / (
+            self.settings.weight + strengths / total_noise(seen, self.prior)[:, None].square()
+        )
 
     def _modes(self, seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
         """Atoms that the measurement sees independently: they, their measurements, their power."""
-        if seen.weights is None and self._kept and self._kept[0] is seen.operator:
-            return self._kept[1]
+        if seen.weights is None and self._known and self._known[0] is seen.operator:
+            return self._known[1]
         atoms = self.prior.basis * self.prior.scales[:, None]
+        atoms = atoms if atoms.is_mps else atoms.double()
         measured = seen.operator(atoms.reshape(-1, *self.prior.shape))
         weighted, measured = seen[:1].weigh(measured).flatten(1), measured.flatten(1)
         strengths, turn = torch.linalg.eigh(weighted.cpu().double() @ measured.cpu().double().T)
+        real = strengths > 1e-13 * strengths.max()  # the others are rounding, which σ would magnify
         modes = (
             turn.T.to(atoms) @ atoms,
-            turn.T.to(atoms) @ measured,
-            strengths.clamp(min=0).to(atoms),
+            (turn * real).T.to(atoms) @ measured,
+            (strengths * real).to(atoms),
         )
-        self._kept = (seen.operator, modes) if seen.weights is None else None
+        self._known = (seen.operator, modes) if seen.weights is None else None
         return modes
 
 

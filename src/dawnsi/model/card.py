@@ -33,6 +33,8 @@ class Card(BaseModel):
     training: Record
     any_units: bool = False
     """Whether each measurement is scaled to the range of the examples before it is solved."""
+    forward: bool = False
+    """Whether it learned measurements from signals, so that the two have changed places."""
     measured: tuple[int, ...] | None = None
     """A measurement's (C, *spatial), for a method that works without the operator."""
     measured_range: tuple[float, float] | None = None

@@ -14,7 +14,7 @@ from dawnsi.methods import Method
 from dawnsi.model import tiles, units
 from dawnsi.noise import Noise, Observation, Reader, Reading, observed
 from dawnsi.operators import Operator
-from dawnsi.operators.function import InUnits
+from dawnsi.operators.stand_ins import InUnits
 from dawnsi.solvers import PowerLaw
 from dawnsi.training import Scaling
 from dawnsi.uncertainty import Calibration, Judge, Verdict, Widening, check
@@ -76,21 +76,21 @@ class Examiner:
         measured: Shape,
         shape: Shape,
         pixels: int,
+        noise: Noise | None,
     ) -> None:
         self.method, self.known, self.tables = method, known, known.tables
         self.operator, self.shape, self.device = operator, shape, known.tables.log_sigma.device
-        self.noise: Noise | None = None
+        self.noise = noise
         cuttable = operator.local and method.any_size and method.reach > 0
         self._probed = cuttable and tiles.probed(shape)
         self._cut = cuttable and math.prod(shape) > pixels
-        self._open = operator.opened() if cuttable else operator
+        self._open = operator.opened() if self._cut or self._probed else operator
         if self._cut:
             margin = self._open.margin(len(shape))
             self.tiles = list(tiles.tiles(shape, pixels, method.reach, margin, operator.periodic))
         else:
             whole = tuple(slice(0, n) for n in shape)
             self.tiles = [tiles.Tile(tuple(map(np.arange, measured)), whole, whole, whole)]
-        self._readers: dict[tuple, Reader] = {}
 
     def groups(self, items: int) -> list[slice]:
         alone = self.known.any_units or self._cut
@@ -101,8 +101,8 @@ class Examiner:
         scaling = self._scaling(raw)
         probe = tiles.windows(raw[0]) if self._probed else raw
         operator = self._inner(self._open if self._probed else self.operator, scaling)
-        reader = self._reader(operator, probe.shape[2:] if self._probed else self.shape)
-        values = scaling.inward(probe, self.device, reader.flat)
+        reader = Reader(operator, probe.shape[2:] if self._probed else self.shape, self.device)
+        values = operator.marked(scaling.inward(probe, self.device, reader.flat))
         zero, together = scaling.zero(reader.flat), values.reshape(len(raw), -1, *values.shape[2:])
 
         def seen_with(reading: Reading) -> Observation:
@@ -135,8 +135,8 @@ class Examiner:
     def observe(self, raw: np.ndarray, examined: Examined, tile: tiles.Tile) -> Observation:
         scaling = examined.scaling
         operator = self._inner(self._open if self._cut else self.operator, scaling)
-        flat = self._reader(operator, self.shape).flat
-        values = scaling.inward(tile.cut(raw), self.device, flat)
+        flat = operator.flat_response(self.shape, self.device)
+        values = operator.marked(scaling.inward(tile.cut(raw), self.device, flat))
         seen = observed(operator, values, scaling.zero(flat), examined.reading)
         return replace(seen, unit=scaling.std, box=tile.view if self._cut else None)
 
@@ -156,19 +156,16 @@ class Examiner:
             return units.unit_range(raw, self.operator, self.shape, self.known.noise.high)
         if self.known.scaling:
             return self.known.scaling
-        shifts = self.operator.linear and not self.method.keeps_zero
+        if not self.operator.linear:  # the measurement's size says nothing of the signal's
+            return Scaling(0, 4 * self.method.signal_size, self.method.signal_size)
+        shifts = not self.method.keeps_zero
         return units.rough_scaling(
-            raw, self._reader(self.operator, self.shape).flat if shifts else None
+            raw, self.operator.flat_response(self.shape, self.device) if shifts else None
         )
 
     def _inner(self, operator: Operator, scaling: Scaling) -> Operator:
         plain = operator.linear and not self.method.blind
         return operator if plain else InUnits(operator, scaling.low, scaling.std)
-
-    def _reader(self, operator: Operator, shape: Shape) -> Reader:
-        if (key := (type(operator), operator.periodic, shape)) not in self._readers:
-            self._readers[key] = Reader(operator, shape, self.device)
-        return self._readers[key]
 
     def _judge(self, scaling: Scaling, reader: Reader, size: int) -> Judge:
         known, noise, reach = self.known, self.known.noise, self.known.measured_range

@@ -62,7 +62,7 @@ class Model(Solver):
 
     def as_operator(self) -> Function:
         """For a model that was trained with `forward=True`: the mean of its prediction."""
-        if not self.card.measured or self.operator.spec() != "none":
+        if not (self.card.forward and self.card.measured):
             raise InputError(
                 "An operator is learned from pairs, with --measurements and --forward."
             )
@@ -155,8 +155,8 @@ class Model(Solver):
         return None if free or self.card.any_units else (self.card.channels, *self.card.patch)
 
     @property
-    def _native_channels(self) -> tuple[int, ...]:
-        return 1, self.card.channels
+    def _takes_colour(self) -> bool:
+        return self.card.channels == 3
 
     def _checked_signal(self, batch: Shape, layout: Layout) -> Shape:
         card = self.card

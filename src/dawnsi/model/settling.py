@@ -1,5 +1,7 @@
 """Settle what an operator leaves to the measurement: its size, its axis or its width."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -7,9 +9,11 @@ from dawnsi import grids
 from dawnsi.model import tiles, units
 from dawnsi.operators import BlurFamily, Function, Operator, Radon
 from dawnsi.operators.blur import Blur
+from dawnsi.scanning import checks
+from dawnsi.scanning.rotation_axis import rotation_axis
 from dawnsi.solvers.blind import blur_width
-from dawnsi.solvers.rotation_axis import rotation_axis
 
+_UNLIKE = 1.6
 _SLICES = 8  # of a stack, those that have a say
 
 
@@ -26,13 +30,7 @@ def settled(
         sample = _sample(tiles.windows(batch[0]) if large else batch)
         return Blur(blur_width(sample, *operator.range), boundary=operator.boundary)
     if isinstance(operator, Radon):
-        operator.signal_shape(batch.shape[2:])
-        if operator.center == "auto":
-            operator = operator.changed(center=rotation_axis(operator, _sample(batch)))
-        if not (shape or operator.size or operator.detectors) and _overflows(
-            operator, _sample(batch)
-        ):
-            operator = operator.changed(size=batch.shape[-1], detectors=batch.shape[-1])
+        operator = _settled_scan(operator, batch)
     return operator.sized(shape[1:]) if shape and not operator.local else operator
 
 
@@ -42,17 +40,21 @@ def _sample(batch: np.ndarray) -> torch.Tensor:
     return grids.fill(values, values.isfinite())
 
 
-def _overflows(operator: Radon, sinograms: torch.Tensor) -> bool:
-    """Whether something casts a shadow where the square inside the detector's circle cannot."""
-    shape = operator.signal_shape(tuple(sinograms.shape[2:]))
-    sized = operator.changed(size=shape, detectors=sinograms.shape[-1])
-    lengths = torch.nn.functional.max_pool2d(
-        sized.flat_response(shape, sinograms.device), (1, 5), 1, (0, 2)
-    )
-    smooth = grids.smooth(sinograms.flatten(1, 2), 2).abs().view_as(sinograms)
-    outside = (lengths < 0.5).expand_as(sinograms)
-    noise = sinograms.diff(n=2).abs().median() / 1.65
-    return bool(
-        outside.any()
-        and (smooth[outside] > 1.5 * noise + 0.02 * smooth.max()).float().mean() > 0.01
-    )
+def _settled_scan(operator: Radon, batch: np.ndarray) -> Radon:
+    side, detectors = operator.signal_shape(batch.shape[2:])[0], batch.shape[-1]
+    checks.check_layout(sample := _sample(batch))
+    if operator.center == "auto":
+        operator = operator.changed(center=rotation_axis(operator, sample))
+    if operator.size or operator.detectors:
+        return operator
+    if math.ceil(math.sqrt(2) * side) != detectors:
+        operator = operator.changed(size=side, detectors=detectors)
+    wide = checks.overflows(operator, sample)
+    return operator.changed(size=detectors, detectors=detectors) if wide else operator
+
+
+def channels_differ(batch: np.ndarray) -> bool:
+    """Whether the channels are too unlike in their noise to be the colours of one camera."""
+    sample = _sample(tiles.windows(batch[0]) if tiles.probed(batch.shape[2:]) else batch)
+    levels = torch.stack([grids.roughness(channel) for channel in sample.unbind(1)])
+    return bool(levels.max() > _UNLIKE * levels.min())

@@ -15,11 +15,11 @@ from dawnsi.layout import Layout, as_array
 from dawnsi.methods import Method
 from dawnsi.methods.settings import flattened
 from dawnsi.model.examiner import Examiner, Knowledge
-from dawnsi.model.settling import settled
+from dawnsi.model.settling import channels_differ, settled
 from dawnsi.model.solution import BatchSolution, ByChannel
 from dawnsi.model.tiles import tile_pixels
 from dawnsi.noise import Noise, NoiseLike
-from dawnsi.operators import Family, Operator
+from dawnsi.operators import Family, Function, Operator
 from dawnsi.posterior import Posterior
 from dawnsi.specs import OperatorLike, as_operator
 from dawnsi.training import Progress, no_progress
@@ -34,7 +34,6 @@ class Solver:
 
     def __init__(self, method: Method, operator: Operator, known: Knowledge) -> None:
         self.method, self.operator, self._known = method, operator, known
-        self._last: dict[Any, Examiner] = {}
 
     @classmethod
     def untrained(cls, method: Method, operator: Operator, device: str | None = None) -> "Solver":
@@ -136,7 +135,7 @@ class Solver:
         if np.isnan(np.fmax.reduce(batch, tuple(range(1, batch.ndim)))).any():
             raise InputError("A measurement is missing altogether: all its values are NaN.")
         signals = layout.for_signals(len(shape), channels)
-        split = self._known.any_units and channels not in self._native_channels
+        split = channels > 1 and self._by_channel(batch)
         pixels = tile_pixels(len(shape), self._known.tables.log_sigma.device)
         pixels = pixels if tile is None else max(tile, 1) ** len(shape)
 
@@ -147,7 +146,15 @@ class Solver:
             return signals.to_batch(memory.allocate(named.shape, dtype))
 
         while True:
-            examiner = self._examiner(batch.shape[2:], tuple(shape), pixels, level)
+            examiner = Examiner(
+                self.method,
+                self._known,
+                self.operator,
+                batch.shape[2:],
+                tuple(shape),
+                pixels,
+                level,
+            )
             try:
                 raw = batch.reshape(-1, 1, *batch.shape[2:]) if split else batch
                 solution = BatchSolution(examiner, raw, allocate, force, progress)
@@ -173,14 +180,24 @@ class Solver:
         """(C, *spatial), if only one size can be solved."""
         return None
 
+    def _by_channel(self, batch: np.ndarray) -> bool:
+        """Whether to solve each channel on its own, as suits stains and not colours."""
+        free = self._known.any_units or not self._known.scaling
+        if not free or isinstance(self.operator, Function) or not self.operator.regular:
+            return False
+        return batch.shape[1] != 3 or not self._takes_colour or channels_differ(batch)
+
     @property
-    def _native_channels(self) -> tuple[int, ...]:
-        return ()
+    def _takes_colour(self) -> bool:
+        return True
 
     def _checked_signal(self, batch: Shape, layout: Layout) -> Shape:
         shape = self.operator.signal_shape(batch[2:])
         if len(shape) > 1 and min(shape) < 4:
-            raise InputError(f"{format_shape(shape)} is too small: each side needs 4 pixels.")
+            raise InputError(
+                f"{format_shape(shape)} is too small: each side needs 4 pixels. If an axis counts "
+                "planes or colours, name it S or C in --axes."
+            )
         cuttable = self.operator.local and self.method.reach
         if math.prod(shape) > MAX_WHOLE and not cuttable:
             raise InputError(
@@ -189,20 +206,6 @@ class Solver:
                 "it."
             )
         return getattr(self.operator, "channels", batch[1]), *shape
-
-    def _examiner(
-        self, measured: Shape, shape: Shape, pixels: int, noise: Noise | None
-    ) -> Examiner:
-        """The last one is kept, for its bands."""
-        key = (self.method, self.operator, measured, min(pixels, math.prod(shape)))
-        if (known := self._last.get(key)) is None:
-            self._last.clear()
-            known = self._last[key] = Examiner(
-                self.method, self._known, self.operator, measured, shape, pixels
-            )
-        examiner = copy.copy(known)
-        examiner.noise = noise
-        return examiner
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.method.name}, {self.operator.spec()})"

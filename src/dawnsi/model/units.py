@@ -43,7 +43,7 @@ def unit_range(raw: np.ndarray, operator: Operator, shape: Shape, loudest: float
     rough = rough_scaling(raw, flat := operator.flat_response(shape, cpu := torch.device("cpu")))
     values = rough.inward(raw if ct else _sample(raw), cpu, flat)
     values = grids.fill(values, values.isfinite())
-    sigma = values.diff(n=2).abs().median()[None] / (0.6745 * math.sqrt(6))
+    sigma = grids.roughness(values)[None]
     if isinstance(operator, Radon):
         finest = min(0.1, len(operator.angles) / (2 * max(shape)))
         window = (-(torch.fft.rfftfreq(2 * values.shape[-1]) / finest).square()).exp()

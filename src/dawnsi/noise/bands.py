@@ -1,6 +1,7 @@
 """Tell noise from signal in a measurement, by the frequencies that the operator cannot reach."""
 
 import math
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ _GROWTH = 1.4
 _PROBE_PIXELS = 2**16
 _STEEPNESS = (1, 1.5, 2)  # γ: signals may be smoother than the probes
 _LEAST_NOISE_SHARE = 0.3
+_KEPT: WeakKeyDictionary[Operator, dict[tuple, "Bands"]] = WeakKeyDictionary()
 
 
 class Bands:
@@ -39,6 +41,7 @@ class Bands:
             fourier.apply_filter(white, fourier.natural_spectrum(scene, device).sqrt())
         )
         size = spatial_shape(probes)
+        margin = margin if len(size) == len(shape) else (0,) * len(size)
         self._start = [min(m, n // 4) * interior for n, m in zip(size, margin, strict=True)]
         self._box = tuple(n - 2 * start for n, start in zip(size, self._start, strict=True))
         strength = _smoothed(self._energy(probes).reshape(-1, *self._box).mean(0)).flatten()
@@ -54,6 +57,16 @@ class Bands:
         self._band[strength.argsort(descending=True)] = torch.repeat_interleave(self.sizes)
         self._strength = self._average(strength[None])[0]
         self._quiet = self.sizes.cumsum(0) > 0.3 * len(strength)
+
+    @classmethod
+    def of(
+        cls, operator: Operator, shape: Shape, device: torch.device, interior: bool = False
+    ) -> "Bands":
+        """The last few are kept for as long as their operator lives."""
+        key = (shape, device, interior and any(operator.margin(len(shape))))
+        if key not in (kept := _KEPT.setdefault(operator, {})):
+            kept = _KEPT[operator] = dict(list(kept.items())[-3:]) | {key: cls(operator, *key)}
+        return kept[key]
 
     def power(self, measurement: Tensor) -> Tensor:
         """The mean square in each band: (N, C, *spatial) → (N, bands)."""

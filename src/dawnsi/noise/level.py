@@ -66,8 +66,14 @@ class Noise:
                 f"Cannot read the noise '{text}'. Photon noise takes gain, read and offset, in the "
                 "data's units, as in poisson:gain=2,read=1.5,offset=100."
             )
-        gain, gaussian, offset = (cls.parse(stated[key]) for key in ("gain", "read", "offset"))
-        return replace(gaussian, gain=(gain.low, gain.high), offset=offset.low)
+        gain, gaussian, offset = (
+            cls.parse(x) for x in (stated["gain"], stated["read"], stated["offset"].lstrip(" -"))
+        )
+        return replace(
+            gaussian,
+            gain=(gain.low, gain.high),
+            offset=-offset.low if "-" in stated["offset"][:2] else offset.low,
+        )
 
     @classmethod
     def parse_level(cls, value: Any) -> "Noise":

@@ -41,20 +41,20 @@ class Reader:
     def flat(self) -> Tensor:
         return self.operator.flat_response(self.shape, self.device)
 
-    @functools.cached_property
+    @property
     def bands(self) -> Bands:
-        return Bands(self.operator, self.shape, self.device)
+        return Bands.of(self.operator, self.shape, self.device)
 
-    @functools.cached_property
+    @property
     def inner_bands(self) -> Bands:
-        if not any(self.operator.margin(len(self.shape))):
-            return self.bands
-        return Bands(self.operator, self.shape, self.device, interior=True)
+        return Bands.of(self.operator, self.shape, self.device, interior=True)
 
     def stated(self, values: Tensor, zero: Tensor | float, noise: Noise, span: Tensor) -> Reading:
         """For noise that is stated in full. `span` is the clean measurement's range."""
         centre = (values + zero).flatten(1).nanmean(1)
         slope = torch.full_like(centre, noise.slope(0))
+        if noise.gain and (centre < noise.offset - 3 * noise.sigma(span) - slope).any():
+            raise InputError("The measurement lies below the noise's offset. Check its units.")
         variance = noise.sigma(span).square() + slope * (centre - noise.offset).clamp(min=0)
         return Reading(variance.sqrt(), slope, centre)
 

@@ -8,12 +8,13 @@ from dawnsi.operators.composition import Composition
 from dawnsi.operators.downsample import Downsample
 from dawnsi.operators.families import BlurFamily, Family, RadonFamily
 from dawnsi.operators.fan_beam import FanBeam
-from dawnsi.operators.function import Absent, Function
+from dawnsi.operators.function import Function
 from dawnsi.operators.identity import Identity
 from dawnsi.operators.mask import Mask
 from dawnsi.operators.matrix import LinearOperator, Matrix
 from dawnsi.operators.parametric import Parametric
 from dawnsi.operators.radon import Radon
+from dawnsi.operators.stand_ins import Absent
 from dawnsi.operators.system import System
 
 OPERATORS: dict[str, type[Operator]] = {

@@ -107,6 +107,10 @@ class Operator(nn.Module, ABC):
         """Which values of one measurement of `shape` are missing, if any."""
         return None
 
+    def marked(self, measurement: Tensor) -> Tensor:
+        """With NaN where this operator never measures, whatever was stored there."""
+        return measurement
+
     def objection(self, other: "Operator") -> str:
         """Why a model that was trained for this operator cannot serve `other`, if so."""
         same = other.name == self.name and json.dumps(other.settings()) == json.dumps(

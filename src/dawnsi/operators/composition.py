@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from dawnsi.errors import InputError
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.operators.base import Operator
+from dawnsi.operators.families import Family
 from dawnsi.operators.mask import Mask
 from dawnsi.operators.system import System, impulse_gram, probed_gram
 
@@ -27,6 +28,11 @@ class Composition(Operator):
         self.parts: Any = nn.ModuleList(x for part in given for x in getattr(part, "parts", [part]))
         if any(isinstance(part, Mask) and part.kept is None for part in self.parts[:-1]):
             raise InputError("A random mask must come last.")
+        if any(hasattr(part, "at") or isinstance(part, Family) for part in self.parts):
+            raise InputError(
+                "A range or an unknown parameter cannot be part of a composition. Write the whole "
+                "operator as one Parametric function."
+            )
         self.has_holes = bool(self.parts[-1].has_holes)
         for flag in ("local", "linear", "regular"):
             setattr(self, flag, all(getattr(part, flag) for part in self.parts))
@@ -66,6 +72,9 @@ class Composition(Operator):
 
     def holes(self, rng: np.random.Generator, shape: Shape) -> np.ndarray | None:
         return self.parts[-1].holes(rng, shape)
+
+    def marked(self, measurement: Tensor) -> Tensor:
+        return self.parts[-1].marked(measurement)
 
     def sized(self, shape: Shape) -> Self:
         parts, x = [], torch.ones(1, 1, *shape)

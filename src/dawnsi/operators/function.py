@@ -12,7 +12,10 @@ from torch import Tensor, nn
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.operators.base import Operator, count
+from dawnsi.operators.stand_ins import differs, fingerprint
 from dawnsi.operators.system import System, probed_gram
+
+_SCALES = (1e-9, 1e-3, 1e3, 1e9)
 
 
 class Function(Operator):
@@ -34,10 +37,12 @@ class Function(Operator):
             raise InputError(f"An operator is a spec or a function, not {type(function).__name__}.")
         self.label = getattr(function, "__name__", type(function).__name__)
         self._owner = [function] if isinstance(function, nn.Module) else []  # not a submodule
-        self._function = getattr(function, "A", function)  # a physics, without its noise
+        physics = hasattr(function, "A_dagger")  # deepinv's, whose A leaves out the noise
+        self._function = getattr(function, "A") if physics else function  # noqa: B009
         self.size = size and tuple(count(n, "size", 2**28) for n in np.ravel(size).tolist())
         self.linear, self.differentiable, self._numpy = False, True, False
         self.channels = 1
+        self._dtype: torch.dtype | None = None
         self.fingerprint: list[float] | None = None
         """Sums over its response to one probe, unless it has noise of its own."""
         self.measured: Shape | None = None
@@ -53,7 +58,7 @@ class Function(Operator):
         return {"label": self.label, "fingerprint": self.fingerprint}
 
     def objection(self, other: Operator) -> str:
-        return _differs(self, other)
+        return differs(self, other)
 
     def sized(self, shape: Shape, channels: int = 1) -> Self:
         """Find out, by trying it, what the function takes and gives and whether it is linear."""
@@ -61,28 +66,40 @@ class Function(Operator):
         twin.size, twin.channels = shape, channels
         x = torch.rand(3, channels, *shape, generator=torch.Generator().manual_seed(0)) + 0.1
         x[2] = 2 * x[0] - 3 * x[1]
-        with torch.enable_grad(), warnings.catch_warnings(action="ignore"):
-            try:
-                y = twin(x.requires_grad_())
-            except Exception as first:  # the user's code may fail in any way
-                try:
-                    twin._numpy = True
-                    y = twin(x.detach())
-                except Exception:
-                    raise InputError(
-                        f"The operator {self.label} fails on a batch of shape "
-                        f"{format_shape(tuple(x.shape))}, (N, C, *spatial): {first}"
-                    ) from first
+        with warnings.catch_warnings(action="ignore"):
+            y = twin._first_response(x)
+            with torch.no_grad():
+                twin.fingerprint = (
+                    fingerprint(y[0]) if torch.allclose(y, twin(x), equal_nan=True) else None
+                )
+                additive = (y[2] - 2 * y[0] + 3 * y[1]).norm() < 1e-4 * y.norm()
+                twin.linear = bool(additive) and y.requires_grad and y.shape[1] == channels
+                for scale in _SCALES:  # a sensor may saturate only far from 1
+                    twin.linear = twin.linear and bool(
+                        (twin(scale * x) / scale - y).norm() < 1e-3 * y.norm()
+                    )
         twin.differentiable, twin.measured = y.requires_grad, tuple(y.shape[1:])
-        with torch.no_grad():
-            if torch.allclose(y, twin(x), equal_nan=True):
-                values = y[0].flatten().nan_to_num()
-                ripple = torch.arange(len(values)).cos()
-                twin.fingerprint = [float(values.norm()), float(values @ ripple / ripple.norm())]
-        additive = (y[2] - 2 * y[0] + 3 * y[1]).norm() < 1e-4 * y.norm()
-        twin.linear = bool(additive) and y.requires_grad and y.shape[1] == channels
         twin.regular = twin.linear and y.ndim == x.ndim > 3
         return twin
+
+    def _first_response(self, x: Tensor) -> Tensor:
+        """Also settles how to call it: with tensors of which precisions, or else with arrays."""
+        responses, errors = {}, []
+        for self._numpy in (False, True):
+            for dtype in (torch.float32, torch.float64):
+                self._dtype = dtype
+                try:
+                    with torch.enable_grad():
+                        responses[dtype] = self(x.clone().requires_grad_())
+                except Exception as error:  # the user's code may fail in any way
+                    errors.append(error)
+            if responses:
+                self._dtype = None if len(responses) > 1 else next(iter(responses))
+                return next(iter(responses.values()))
+        raise InputError(
+            f"The operator {self.label} fails on a batch of shape "
+            f"{format_shape(tuple(x.shape))}, (N, C, *spatial): {errors[0]}"
+        ) from errors[0]
 
     def spec(self) -> str:
         return f"python:{self.label}"
@@ -98,9 +115,10 @@ class Function(Operator):
         return self.size or measurement_shape
 
     def forward(self, signal: Tensor) -> Tensor:
-        given = signal.detach().cpu().numpy() if self._numpy else signal
+        given: Any = signal.to(self._dtype or signal.dtype)
+        given = given.detach().cpu().numpy() if self._numpy else given
         for module in self._owner:
-            module.to(signal.device, signal.dtype)
+            module.to(signal.device)
         y = self._function(given)
         y = y if isinstance(y, Tensor) else torch.tensor(np.asarray(y))
         if y.is_complex() or y.ndim == 0 or len(y) != len(signal):
@@ -127,69 +145,3 @@ class Function(Operator):
             return probed_gram(lambda x: self(each(x)), shape, like) / self.channels
 
         return System(self, self.adjoint, shape, shape, spectrum)
-
-
-class Absent(Operator):
-    """Stands in a loaded model for the user's code, or for an operator that nobody has."""
-
-    name = "python"
-    linear = regular = False
-
-    def __init__(self, label: str = "none", fingerprint: list[float] | None = None) -> None:
-        super().__init__()
-        self.label, self.fingerprint = label, fingerprint
-
-    def forward(self, signal: Tensor) -> Tensor:
-        if self.label == "none":
-            raise InputError("This model has no operator. Give --operator, or --measurements.")
-        raise InputError(
-            f"The model was trained with the Python operator {self.label}, which a model file does "
-            "not hold. Give it again: --operator python:module:name, or operator=."
-        )
-
-    adjoint = forward  # type: ignore[assignment]
-
-    def settings(self) -> dict[str, Any]:
-        return {"label": self.label}
-
-    def objection(self, other: Operator) -> str:
-        return _differs(self, other)
-
-    def spec(self) -> str:
-        return "none" if self.label == "none" else f"python:{self.label}"
-
-
-def _differs(trained: Function | Absent, other: Operator) -> str:
-    ours, theirs = trained.fingerprint, getattr(other, "fingerprint", None)
-    same = not (ours and theirs) or np.allclose(ours, theirs, 1e-3, 1e-3 * ours[0])
-    return "" if same else f"this {other.spec()} gives other values"
-
-
-class InUnits(Operator):
-    """A nonlinear operator between inner units: x stands for low + std · x, and y for std · y."""
-
-    name = "python"
-    linear = regular = False
-
-    def __init__(self, operator: Operator, low: float, std: float) -> None:
-        super().__init__()
-        self.operator, self.low, self.std = operator, low, std
-        self.has_holes = operator.has_holes
-
-    def forward(self, signal: Tensor) -> Tensor:
-        return self.operator(self.low + self.std * signal) / self.std
-
-    def adjoint(self, measurement: Tensor) -> Tensor:
-        raise InputError("This method needs a linear operator. Use dawn, map or langevin.")
-
-    def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
-        return torch.zeros((), device=device)
-
-    def signal_shape(self, measurement_shape: Shape) -> Shape:
-        return self.operator.signal_shape(measurement_shape)
-
-    def holes(self, rng: np.random.Generator, shape: Shape) -> np.ndarray | None:
-        return self.operator.holes(rng, shape)
-
-    def settings(self) -> dict[str, Any]:
-        return self.operator.settings()

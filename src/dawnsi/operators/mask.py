@@ -70,6 +70,9 @@ class Mask(Identity):
         chance = 1 - (1 - self.missing) ** (1 / sides.prod())
         return maximum_filter(rng.random(shape) < chance, sides.tolist(), mode="wrap")
 
+    def marked(self, measurement: Tensor) -> Tensor:
+        return measurement.where(self(torch.ones_like(measurement)) > 0, torch.nan)
+
     def _fitting(self, shape: Shape) -> np.ndarray:
         assert self.kept is not None
         if shape != self.kept.shape:

@@ -16,6 +16,7 @@ from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.layout import as_array
 from dawnsi.operators.base import Operator, count
 from dawnsi.operators.sparse import Sparse, apply_linear
+from dawnsi.operators.stand_ins import differs, fingerprint
 from dawnsi.operators.system import System, probed_gram
 
 
@@ -27,6 +28,7 @@ class Flattened(Operator):
     def __init__(self, rows: int, columns: int, size: Any) -> None:
         super().__init__()
         self.rows, self.columns = rows, columns
+        self.measured: Shape = (rows,)
         self.size: Shape | None = None
         if size is not None:
             self.size = self._checked(
@@ -42,7 +44,7 @@ class Flattened(Operator):
         return len(self.size) if self.size else None
 
     def measured_ndim(self, ndim: int | None) -> int:
-        return 1
+        return len(self.measured)
 
     def spatial_axes(self, shape: Shape) -> int | None:
         for colour in (0, 1):
@@ -57,21 +59,21 @@ class Flattened(Operator):
         return twin
 
     def signal_shape(self, measurement_shape: Shape) -> Shape:
-        if measurement_shape != (self.rows,):
+        if measurement_shape != self.measured:
             raise InputError(
-                f"The measurement has {format_shape(measurement_shape)} values, but the matrix has "
-                f"{self.rows} rows."
+                f"The measurement has {format_shape(measurement_shape)} values, but the operator "
+                f"gives {format_shape(self.measured)}."
             )
         return self.size or (self.columns,)
 
     def forward(self, signal: Tensor) -> Tensor:
         self._checked(spatial_shape(signal))
         product = self.times(signal.reshape(-1, self.columns).T, False)
-        return product.T.reshape(*signal.shape[:2], self.rows)
+        return product.T.reshape(*signal.shape[:2], *self.measured)
 
     def adjoint(self, measurement: Tensor) -> Tensor:
         shape = self.signal_shape(spatial_shape(measurement))
-        product = self.times(measurement.flatten(0, 1).T, True)
+        product = self.times(measurement.reshape(-1, self.rows).T, True)
         return product.T.reshape(*measurement.shape[:2], *shape)
 
     def system(self, shape: Shape, like: Tensor) -> System:
@@ -164,7 +166,21 @@ class LinearOperator(Flattened):
         super().__init__(rows, columns, dims if size is None and dims[1:] else size)
         if np.dtype(operator.dtype).kind == "c":
             raise InputError("The operator is complex. Stack its real and imaginary parts.")
-        self._operator = operator
+        self._operator, self.label = operator, type(operator).__name__
+        self.measured = tuple(map(int, getattr(operator, "dimsd", (rows,))))
+        probe = np.linspace(1, 50, columns)
+        try:
+            response = operator.matvec(np.sin(probe))
+            operator.rmatvec(response)
+        except NotImplementedError:
+            raise InputError("The operator needs its adjoint, rmatvec.") from None
+        self.fingerprint = fingerprint(torch.tensor(response))
+
+    def objection(self, other: Operator) -> str:
+        return differs(self, other)
+
+    def spec(self) -> str:
+        return f"python:{self.label}"
 
     def times(self, vectors: Tensor, transposed: bool) -> Tensor:
         def through(product: Any) -> Any:
@@ -174,4 +190,4 @@ class LinearOperator(Flattened):
         return apply_linear(vectors, *(maps[::-1] if transposed else maps))
 
     def settings(self) -> dict[str, Any]:
-        return {"label": type(self._operator).__name__}
+        return {"label": self.label, "fingerprint": self.fingerprint}

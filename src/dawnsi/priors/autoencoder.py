@@ -25,6 +25,9 @@ class Autoencoder(Prior):
     def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
         return (self.mean + self.decoder(u)).reshape(-1, *self.shape), u.square().sum(1) / 2
 
+    def leftover(self) -> Tensor:
+        return self.log_rest.exp()
+
     def negative_bound(self, x: Tensor, generator: torch.Generator) -> Tensor:
         """Minus the evidence lower bound, up to a constant: (N,)."""
         centre, log_std = self.encoder(x.flatten(1) - self.mean).chunk(2, dim=1)

@@ -21,3 +21,11 @@ class Prior(nn.Module):
     def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
         """The signals, and −log p(u) up to a constant."""
         return u.reshape(-1, *self.shape), u.new_zeros(len(u))
+
+    def leftover(self) -> Tensor | float:
+        """The std of the part of a signal that the unknowns cannot express."""
+        return 0
+
+    def rough_energy(self, u: Tensor) -> Tensor:
+        """That of a Gaussian of about the same size."""
+        return u.square().sum(1) / 2

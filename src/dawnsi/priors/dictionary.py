@@ -46,6 +46,9 @@ class Dictionary(Prior):
         x = self.mean + (u * self.scales) @ self.basis
         return x.reshape(-1, *self.shape), u.square().sum(1) / 2
 
+    def leftover(self) -> Tensor:
+        return self.rest
+
     def whiten(self, x: Tensor) -> Tensor:
         """An invertible map to vectors whose covariance is 1, in the same directions."""
         return self._scaled(x.flatten(1) - self.mean, 1 / self.scales, 1 / self.rest)

@@ -34,3 +34,9 @@ class Norm(Prior):
         if self.degree(self.kind) == 2:
             return x, (weight * squares).sum(1) / 2
         return x, (weight.square() * squares + _ROUNDING**2).sqrt().sum(1)
+
+    def rough_energy(self, u: Tensor) -> Tensor:
+        if self.degree(self.kind) == 2:
+            return self(u)[1]
+        kind: Kind = "tikhonov" if self.kind == "l1" else "gradient"
+        return Norm(self.shape, kind, self.weight.square() / 2)(u)[1]

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from dawnsi.linalg import LinearMap
 from dawnsi.solvers.optimiser import Energy, value_and_gradient
 
-_ACCEPTED, _LONGEST = 0.75, 100
+_ACCEPTED, _LONGEST = 0.75, 60
+_MOST_WHITENED = 1024  # unknowns
 
 
 class Chains:
@@ -78,3 +80,24 @@ class Chains:
             direction = value_and_gradient(self.energy, self.point + direction)[1] - self.gradient
         curvature = float(direction.norm(dim=1).median()) / 1e-2
         return 0.5 / math.sqrt(curvature + 1e-12) / self.point.shape[1] ** 0.25
+
+
+def whitening(energy: Energy, point: Tensor) -> tuple[LinearMap, LinearMap]:
+    """Maps from and to unknowns in which the energy's curvature at `point`, (1, unknowns), is 1.
+
+    Without them, a precise measurement forces steps too short to cross what it leaves open.
+    """
+    if (size := point.shape[1]) > _MOST_WHITENED:
+        return lambda z: z, lambda x: x
+    step = 1e-5 if point.dtype == torch.float64 else 1e-2
+    shifts = (step * torch.eye(size).to(point)).split(128)
+    rows = [
+        value_and_gradient(energy, point + d)[1] - value_and_gradient(energy, point - d)[1]
+        for d in shifts
+    ]
+    hessian = torch.cat(rows).cpu().double().nan_to_num() / (2 * step)
+    curvatures, turn = torch.linalg.eigh((hessian + hessian.T) / 2)
+    least = curvatures.abs().max() * (1e-14 if point.dtype == torch.float64 else 1e-6) + 1e-30
+    widths = curvatures.abs().clamp(min=least).rsqrt()
+    outward, inward = (turn * widths).T.to(point), (turn / widths).to(point)
+    return lambda z: point + z @ outward, lambda x: (x - point) @ inward

@@ -26,9 +26,7 @@ class PowerLaw:
         self._mixed = residual.shape[1] == 3 and not isinstance(seen.operator, Function)
         self._residual = self._rotated(residual)
         if "signal power" not in seen.choices:
-            bands = Bands(
-                seen.operator, seen.shape, residual.device, interior=not seen.operator.periodic
-            )
+            bands = Bands.of(seen.operator, seen.shape, residual.device, interior=True)
             power = bands.power(self._residual.flatten(0, 1)[:, None])
             found = bands.amplitude(power, seen.sigma.repeat_interleave(residual.shape[1]))
             seen.choices["signal power"] = found.reshape(residual.shape[:2])

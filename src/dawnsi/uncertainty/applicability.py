@@ -95,14 +95,17 @@ def check(
     mean, std = method.estimate(seen.at(usable))
     first_variance, unit = item_mean(pooled(std).square()), judge.scaling.std
     values, sigma = pooled(seen.values), usable[: len(ends)]
-    columns = {"sigma": (sigma * unit).where(seen.sigma[: len(ends)].isfinite(), 0)}
+    columns = {"sigma": (seen.sigma[: len(ends)].nan_to_num() if method.blind else sigma) * unit}
+    columns |= {name: seen.choices[name] for name in ("gross", "drift") if name in seen.choices}
     if seen.weights is not None and method.uncertain and not (method.uneven and method.inpaints):
         weights = pooled(seen.weights)
         holes = (weights == 0).to(weights.dtype)
         if not method.uneven:
             columns["loudest"] = weights.where(weights > 0, 1).flatten(1).amin(1).rsqrt()
         columns["missing"] = item_mean(holes)
-        if seen.operator.local:  # a blurred picture can be read across a gap of a few pixels
+        if method.blind:
+            columns["missing"] += columns["missing"] > 0
+        elif seen.operator.local:  # a blurred picture can be read across a gap of a few pixels
             depth = grids.smooth(holes, 2).flatten(1).amax(1)
             bare = isinstance(seen.operator, Identity)
             columns["missing"] += depth > (0 if bare else 0.8)

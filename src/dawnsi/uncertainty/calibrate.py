@@ -1,6 +1,5 @@
 """Fill the calibration tables from examples that training never saw."""
 
-import functools
 import math
 
 import torch
@@ -69,14 +68,13 @@ def _measure_errors(
     items = min(max(int(_PIXELS * _effort(steps)) // pixels, 16), _MOST_ITEMS)
     family = isinstance(held_out.operator, Family)
     parts = chunks(items, max(pixels, 2**15 * family), torch.device("cpu") if family else device)
-    reader_of = functools.lru_cache(1)(lambda operator: Reader(operator, held_out.patch, device))
     tables = Calibration(len(levels)).to(device)
 
     for row, level in enumerate(levels):
         columns = []
         for part in parts:
             batch = held_out.draw(part.stop - part.start, level)
-            columns.append(_trial(method, held_out, batch, reader_of(batch.operator), level))
+            columns.append(_trial(method, held_out, batch, level))
             progress("Calibrating", (row + part.stop / items) / len(levels))
         error, std, deviation, sampled_std, sigma, ratios, gross = map(
             torch.cat, zip(*columns, strict=True)
@@ -94,10 +92,9 @@ def _measure_errors(
     return tables
 
 
-def _trial(
-    method: Method, held_out: Simulator, batch: Batch, reader: Reader, level: Noise | None
-) -> list[Tensor]:
+def _trial(method: Method, held_out: Simulator, batch: Batch, level: Noise | None) -> list[Tensor]:
     """The error, the std, a sample's deviation and its std, by channel; then σ and the residual."""
+    reader = Reader(batch.operator, held_out.patch, held_out.device)
     if method.blind:
         seen = batch.seen.at(batch.sigma if level else batch.sigma * torch.nan)
     else:

@@ -18,7 +18,7 @@ _WORST_GROSS = 2.0
 _RINGING_STRETCH, _RINGING_SHARE = 2.0, 0.01
 _OVERSTATED, _MOST_OVERSTATED = 1.3, 4.0
 _WORTH_TELLING = 1.05
-_MOST_MISSING = 0.05
+_MOST_MISSING, _MOST_DRIFT = 0.05, 1.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Findings(NamedTuple):
     """The share of x̂ that lies well outside the range of the training signals."""
     loudest: float = 1
     """The noise where it is loudest over its RMS, if the method takes it for even."""
+    drift: float = 1
+    """The factor by which a sampler's variance was still growing."""
     missing: float = 0
     """The share of values that the method takes for measured and are not; over 1 for wide gaps."""
 
@@ -80,6 +82,11 @@ class Judge(NamedTuple):
                 "It has missing values (NaN), and the model was not trained to fill them. Train "
                 "with a mask, as in mask:missing=0.3 or blur:sigma=2+mask:missing=0.1, or use "
                 "--method tv."
+            )
+        if found.drift > _MOST_DRIFT:
+            return (
+                "The sampler's chains were still spreading when they ended, so the error bars "
+                "would be too narrow. Use a stronger prior, or train a model."
             )
         if self.reach and (self._overshoot(found) > _WORST_OVERSHOOT or faint):
             return (

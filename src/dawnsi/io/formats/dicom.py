@@ -81,7 +81,7 @@ def volume(slices: Sequence[Signal]) -> Signal | None:
     if np.ptp(gaps) > 0.1 * np.median(gaps):
         raise InputError(
             f"The slices of the series with {first.name} lie {gaps.min():.3g} to {gaps.max():.3g} "
-            "mm apart. Is one missing? To solve them one by one regardless, name each file."
+            "mm apart. Is one missing? Else solve the slices one at a time."
         )
     array = memory.allocate((len(slices), *first.array.shape), first.array.dtype, on_disk=True)
     for target, index in zip(array, order, strict=True):

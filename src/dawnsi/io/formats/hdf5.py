@@ -9,7 +9,7 @@ import numpy as np
 from dawnsi import memory
 from dawnsi.errors import InputError
 from dawnsi.io.formats import picked
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import MICRONS, Frame, Signal
 from dawnsi.layout import check_size
 
 _SCAN = "exchange/data"
@@ -73,9 +73,8 @@ def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
         dataset.attrs["axes"] = axes
         if frame.value_unit:
             dataset.attrs["units"] = frame.value_unit
-        microns = {"µm": 1, "um": 1, "micron": 1, "mm": 1e3, "nm": 1e-3}.get(frame.length_unit)
-        if microns and "X" in frame.spacing:
-            dataset.attrs["element_size_um"] = [microns * frame.spacing.get(a, 1) for a in "ZYX"]
+        if frame.length_unit in MICRONS and "X" in frame.spacing:
+            dataset.attrs["element_size_um"] = [frame.lengths_in("µm").get(a, 1) for a in "ZYX"]
 
 
 def _text(value: Any) -> str:

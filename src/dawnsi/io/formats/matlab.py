@@ -47,7 +47,7 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
 def _signal(path: Path, array: Any) -> Signal:
     """MATLAB stacks pictures along the last axis, and NumPy along the first."""
     shape = array.shape
-    stacked = len(shape) == 3 and shape[2] > 4 and shape[1] != shape[2]
+    stacked = len(shape) == 3 and shape[2] > 4 and (shape[1] != shape[2] or shape[0] == shape[1])
     return Signal(str(path), array, "YXZ" if stacked else None)
 
 

@@ -1,5 +1,6 @@
 """NetCDF. Packed values are unpacked, and fill values are missing."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,13 @@ from dawnsi import memory
 from dawnsi.io.formats import picked
 from dawnsi.io.signal import Frame, Signal
 from dawnsi.layout import check_size
+
+_NAMES = {"T": "t|time.*", "Z": "z|depth|height|p?lev.*", "Y": "y|lat.*", "X": "x|lon.*"}
+_NAMES |= {"C": "band|channel|rgb"}
+
+
+def _letter(name: str) -> str:
+    return next((x for x, pattern in _NAMES.items() if re.fullmatch(pattern, name.lower())), "")
 
 
 def read(path: Path, key: str | None, split: str | None) -> Signal:
@@ -20,18 +28,20 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         variable = file[picked(path, key, keys, split)].squeeze()
         check_size(path, variable.shape)
         array, coordinates = memory.frozen(variable), variable.coords.to_dataset().load()
-    timed = variable.ndim > 2 and str(variable.dims[0]).lower() in ("time", "t")
-    spatial = "TZYX"[max(4 - variable.ndim, 0) :]
-    axes = "S" * (variable.ndim - 4) + ("T" + spatial[1:] if timed else spatial)
-    native = {"netcdf": (dict(zip(axes, variable.dims, strict=True)), coordinates)}
+    named = [_letter(str(name)) for name in variable.dims]
+    named = [x if named.count(x) == 1 else "" for x in named]
+    spare = (letter for letter in "XYZTSSS" if letter not in named)
+    axes = "".join(reversed([letter or next(spare) for letter in reversed(named)]))
+    native = {"netcdf": (variable.dims, coordinates)}
     frame = Frame(value_unit=str(variable.attrs.get("units", "")), native=native)
     return Signal(str(path), array, axes, frame=frame)
 
 
 def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
-    names, coordinates = frame.native.get("netcdf", ({}, xarray.Dataset()))
+    names, coordinates = frame.native.get("netcdf", ((), xarray.Dataset()))
     usual = {"S": "example", "R": "sample", "C": "channel", "T": "time"}
-    dims = [names.get(axis) or usual.get(axis, axis.lower()) for axis in axes]
+    own = iter(names if len(names) == len(axes.replace("R", "")) else ())
+    dims = [(axis != "R" and next(own, None)) or usual.get(axis, axis.lower()) for axis in axes]
     sizes = dict(zip(dims, array.shape, strict=True))
     kept = {name: x for name, x in coordinates.coords.items() if x.sizes.items() <= sizes.items()}
     units = {"units": frame.value_unit} if frame.value_unit else {}

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 
 from dawnsi import memory
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import MICRONS, Frame, Signal
 from dawnsi.layout import check_size
 
 
@@ -44,13 +44,12 @@ def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
     array, space = array.transpose(order), sum(axis in "XYZ" for axis in axes)
     if array.ndim > space:
         array = np.expand_dims(array, tuple(range(space, 3)))
-    affine = frame.affine
+    small = MICRONS.get(frame.length_unit, 1e3) < 1e3
+    affine, unit = frame.affine, "micron" if small else "mm"
     if affine is None:
-        affine = np.diag([*(frame.spacing.get(axis, 1) for axis in "XYZ"), 1])
+        affine = np.diag([*(frame.lengths_in(unit).get(axis, 1) for axis in "XYZ"), 1])
     image = nibabel.Nifti1Image(array, affine, frame.native.get("nifti"), dtype=array.dtype)
     image.header["cal_min"] = image.header["cal_max"] = 0
-    if unit := {"µm": "micron", "um": "micron", "micron": "micron", "mm": "mm"}.get(
-        frame.length_unit
-    ):
+    if frame.length_unit in MICRONS and "nifti" not in frame.native:
         image.header.set_xyzt_units(unit, image.header.get_xyzt_units()[1])
     image.to_filename(path)

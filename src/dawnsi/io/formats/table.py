@@ -1,5 +1,6 @@
 """1D signals in the columns of a CSV file, as spreadsheets and instruments write them."""
 
+import contextlib
 import csv
 import io
 import re
@@ -19,6 +20,9 @@ _GROUPED = r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"
 _NUMBER = re.compile(f"{_PLAIN}|{_GROUPED}")
 _SWAP, _TIDY = str.maketrans(",.", ".,"), str.maketrans("−\xa0\u202f’", "-  '")
 _UNGROUP = str.maketrans("", "", ",' ")
+_COORDINATE = re.compile(
+    r"(?i)(t|time\w*|zeit|temps|date|day|depth|position|wavelength|index)(\b|_)"
+)
 Row = tuple[int, list[str]]
 
 
@@ -41,11 +45,17 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         return Signal(str(path), values[0, columns], "X")
     if not header and not labelled and len(columns) > 4:
         return Signal(str(path), values[:, columns])
-    leading = [0] * labelled
-    while len(columns) > 1 and _is_coordinate(path, names[columns[0]], values[:, columns[0]]):
-        leading.append(columns.pop(0))
+    leading = [0] * labelled + _coordinates(names, values, columns)
+    if labelled:
+        with contextlib.suppress(ValueError):  # only ISO dates are understood
+            values[:, 0] = np.array([cells[0] for _, cells in rows], "datetime64[ms]").astype(float)
+    for column in leading:
+        _check_steps(path, names[column], values[:, column], [line for line, _ in rows])
+    columns = [i for i in columns if i not in leading]
     if key:
         columns = [names.index(picked(path, key, [name for name in names if name]))]
+    if not columns:
+        raise InputError(f"{path} has no values beside its column '{names[leading[0]]}'.")
     shown = [
         (
             names[i],
@@ -116,11 +126,14 @@ def _split_header(path: Path, rows: list[Row]) -> tuple[list[str], list[Row]]:
     if not numeric:
         raise InputError(f"{path} holds no column of numbers.")
     usual = numeric.most_common(1)[0][0]
-    start = next(
-        i
-        for i, (_, cells) in enumerate(rows)
-        if form(cells) == usual or (all(form(cells)) and cells[0])
-    )
+
+    def is_data(cells: list[str]) -> bool:
+        """A line that starts like the data is data, even if it has a bad cell further on."""
+        alike = form(cells) == usual and any(map(_is_number, cells))
+        starts = _is_number(cells[0]) if usual[0] else bool(re.match(r"\d+[-/.:]\d", cells[0]))
+        return alike or (starts and len(cells) >= len(usual))
+
+    start = next(i for i, (_, cells) in enumerate(rows) if is_data(cells))
     above = [cells for _, cells in rows[:start]]
     header = next(
         (x for x in above if len(x) == len(usual) and all(x[1:])), above[-1] if above else []
@@ -166,19 +179,34 @@ def _numbers(
     return values
 
 
-def _is_coordinate(path: Path, name: str, column: np.ndarray) -> bool:
-    """Such as time: it runs one way, and in even steps."""
-    steps = np.diff(column)
-    if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
-        return False
-    if np.ptp(steps) > 0.5 * abs(np.median(steps)):
-        where = column[abs(steps - np.median(steps)).argmax()]
+def _coordinates(names: list[str], values: np.ndarray, columns: list[int]) -> list[int]:
+    """Columns of time or place. They run one way; and have such a name, or come first and are
+    even."""
+
+    def is_one(column: int) -> bool:
+        steps = _steps(values[:, column])
+        if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+            return False
+        even = np.mean(np.isclose(steps, np.median(steps), rtol=0.2, atol=0)) > 0.6
+        named = _COORDINATE.match(names[column]) and (len(columns) > 1 or any(names[column + 1 :]))
+        return bool(named or (column == 0 and len(columns) > 1 and even))
+
+    return list(filter(is_one, columns))
+
+
+def _steps(column: np.ndarray) -> np.ndarray:
+    (known,) = np.isfinite(column).nonzero()
+    return np.diff(column[known]) / np.diff(known)
+
+
+def _check_steps(path: Path, name: str, column: np.ndarray, lines: list[int]) -> None:
+    steps = _steps(column)
+    if len(steps) and np.ptp(steps) > 0.5 * abs(np.median(steps)):
         raise InputError(
             f"In {path}, the column '{name or 1}' looks like time or place, but its steps are "
-            f"uneven after {where:g}. Resample the signal, or add the missing rows with empty "
-            "values."
+            f"uneven after line {lines[abs(steps - np.median(steps)).argmax()]}. Resample the "
+            "signal, or add the missing rows with empty values."
         )
-    return True
 
 
 def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:

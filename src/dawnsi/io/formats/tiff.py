@@ -10,7 +10,7 @@ import tifffile
 from dawnsi import memory
 from dawnsi.errors import InputError, format_shape
 from dawnsi.io.formats.pictures import PICTURE
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import Frame, Signal, conversion
 from dawnsi.layout import MAX_PIXELS, check_size
 
 _UNITS = {tifffile.RESUNIT.CENTIMETER: "cm", tifffile.RESUNIT.INCH: "inch"}
@@ -39,6 +39,8 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
             pixels, axes = (page.colormap.T[pixels] >> 8).astype(np.uint8), axes + "S"
         elif page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
             pixels = ~pixels
+        if (facts := file.imagej_metadata or {}).get("cf") == 0:  # a straight-line calibration
+            pixels = np.float32(facts.get("c0", 0)) + np.float32(facts.get("c1", 1)) * pixels
         named: str | None = "".join(a if a in "TZYXC" else "C" if a == "S" else "S" for a in axes)
         # tifffile labels any plain array of 3 or 4 planes as colour, and of others as unknown.
         if (file.is_shaped and (axes[0] in "SQ" or "Q" in axes)) or named.count("C") > 1:  # type: ignore[union-attr]
@@ -55,13 +57,20 @@ def _frame(file: tifffile.TiffFile) -> Frame:
         keys = {axis: f"PhysicalSize{axis}" for axis in "XYZ"} | {"T": "TimeIncrement"}
         spacing = {axis: float(pixels[key]) for axis, key in keys.items() if key in pixels}
         unit = pixels.get("PhysicalSizeXUnit", "µm") if "X" in spacing else ""
+        for axis in spacing.keys() & {"Y", "Z"}:
+            spacing[axis] *= conversion(pixels.get(f"PhysicalSize{axis}Unit", "µm"), unit)
         return Frame(spacing, unit, native={"tiff": "ome"})
     page, facts = file.pages.first, file.imagej_metadata or {}
     spacing = {a: float(facts[k]) for a, k in (("Z", "spacing"), ("T", "finterval")) if k in facts}
     unit = str(facts.get("unit") or _UNITS.get(page.resolutionunit, "")).replace("\\u00B5", "µ")  # type: ignore[call-overload]
     if page.resolution != (1, 1) or "unit" in facts:
         spacing |= {axis: 1 / x for axis, x in zip("XY", page.resolution, strict=True) if x}
-    return Frame(spacing, unit * bool(spacing), str(facts.get("vunit", "")))
+    for axis in spacing.keys() & {"Y", "Z"}:
+        own = str(facts.get(f"{axis.lower()}unit", unit)).replace("\\u00B5", "µ")
+        spacing[axis] *= conversion(own, unit)
+    return Frame(
+        spacing, unit * bool(spacing), "" if facts.get("cf") else str(facts.get("vunit", ""))
+    )
 
 
 def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
@@ -107,7 +116,7 @@ def _hyperstack(array: np.ndarray, axes: str, frame: Frame) -> dict[str, Any]:
     named = axes.translate(str.maketrans(dict(zip(counting, free, strict=False))))
     order = sorted(range(len(axes)), key=lambda i: "TZCYX".index(named[i]))
     facts: dict[str, Any] = {"axes": "".join(named[i] for i in order)}
-    spacing = {axis: x for axis, x in frame.spacing.items() if axis in axes or axis == "Z"}
+    spacing = {axis: x for axis, x in frame.spacing.items() if axis in axes}
     ome = frame.native.get("tiff") == "ome" or array.dtype != np.float32
     if ome or math.prod(array.shape) >= 2**30:
         for axis, x in spacing.items():

@@ -5,10 +5,12 @@ import torch
 from torch import Tensor
 
 from dawnsi.errors import InputError
+from dawnsi.grids import smooth
 from dawnsi.operators import Radon
+from dawnsi.scanning.checks import ends, ends_see_air
 
 LEAST_ARC = 120  # degrees; over less, a shift of the axis looks like a shift of the object
-_AIR = 0.08  # of the largest line integral, under which the detector's ends count as air
+_UNLIKE = 0.12  # of their variance, by which opposite views may differ
 
 
 def rotation_axis(operator: Radon, sinograms: Tensor) -> float:
@@ -18,11 +20,9 @@ def rotation_axis(operator: Radon, sinograms: Tensor) -> float:
             f"The rotation axis cannot be found from less than {LEAST_ARC}°. Give center=."
         )
     views, angles = sinograms.flatten(0, 1).double(), operator.angles
-    width = max(views.shape[-1] // 40, 1)
-    left, right = (x.mean((1, 2), keepdim=True) for x in (views[..., :width], views[..., -width:]))
+    left, right = ends(views).mean(-1)[..., None, None]
     above = views - torch.lerp(left, right, torch.linspace(0, 1, views.shape[-1]).double())
-    ends = torch.stack([above[..., :width], above[..., -width:]]).mean((1, 3)).abs().max()
-    inside = max(ends, (left - right).abs().mean()) < _AIR * above.mean(0).abs().max()
+    inside = ends_see_air(views)
 
     apart = (angles[:, None] - angles) % 360 - 180
     partner, miss = abs(apart).argmin(1), abs(apart).min(1)
@@ -57,6 +57,7 @@ def _mirror_line(views: Tensor, opposite: Tensor) -> float:
         product = torch.fft.rfft(a, 2 * n) * torch.fft.rfft(b, 2 * n)
         return torch.fft.irfft(product.sum((0, 1)))
 
+    views, opposite = (smooth(x[:, None], 2)[:, 0] for x in (views, opposite))
     views, opposite = (x - x.mean() for x in (views, opposite))
     ones = torch.ones_like(views)
     energy = overlap(views.square(), ones) + overlap(ones, opposite.square())
@@ -66,4 +67,9 @@ def _mirror_line(views: Tensor, opposite: Tensor) -> float:
     cost = ((energy - 2 * overlap(views, opposite)) / spread)[first : 2 * n - first].nan_to_num(9)
     best = int(cost[1:-1].argmin()) + 1
     before, at, after = cost[best - 1 : best + 2].tolist()
+    if at > _UNLIKE and views.shape[1] > 4:
+        raise InputError(
+            "Views that should be opposite are not each other's mirror image. Check the arc or the "
+            "angles; if they are right, give center=."
+        )
     return round((first + best + (before - after) / (2 * (before - 2 * at + after) + 1e-30)) / 2, 3)

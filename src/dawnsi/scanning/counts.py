@@ -5,8 +5,10 @@ import torch
 from scipy import ndimage
 
 from dawnsi import grids
+from dawnsi.errors import InputError
+from dawnsi.scanning.checks import ends, ends_see_air
 
-_AIR = 0.06  # of the largest line integral, under which the detector's ends count as air
+_SLOPE = 0.08  # of the largest line integral, by which an end that sees air may rise
 _OUTLIER = 4  # robust standard deviations
 
 
@@ -20,10 +22,9 @@ def line_integrals(
     stuck = np.ptp(signal, axis=0) == 0
     alive = (signal > 0) & ~(stuck & (stuck.mean() < 0.02))  # if many are, the scan has no noise
     if flats is None:
-        beam = max(np.median(end[end > 0]) if (end > 0).any() else 0 for end in _ends(signal))
-        beam = np.full(signal.shape[1], beam or signal.max())
+        beam = np.full(signal.shape[1], _open_beam(signal) if alive.mean() > 0.5 else 1.0)
     else:
-        beam = np.mean(flats, axis=0, dtype=float) - dark
+        beam = np.ma.masked_invalid(flats).mean(0, dtype=float).filled(np.nan) - dark
     alive &= np.isfinite(beam) & (beam > 1e-3 * np.nanmedian(beam))
     sinogram = np.full(signal.shape, np.nan, np.float32)
     sinogram[alive] = np.log(np.broadcast_to(beam, signal.shape)[alive] / signal[alive])
@@ -37,17 +38,27 @@ def cleaned(sinogram: np.ndarray) -> np.ndarray:
     return sinogram - _drift(filled)[:, None] - stripes(filled)
 
 
-def _ends(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    width = max(x.shape[1] // 40, 1)
-    return x[:, :width], x[:, -width:]
+def _open_beam(signal: np.ndarray) -> float:
+    """The counts at the brighter end of the detector, if that end is clear of the object."""
+    profile = np.ma.median(np.ma.masked_less_equal(signal, 0), axis=0).compressed()
+    width = max(len(profile) // 24, 1)
+    pairs = [
+        (np.median(x[:width]), np.median(x[width : 2 * width])) for x in (profile, profile[::-1])
+    ]
+    outer, inner = max(pairs)
+    if np.log(outer / inner) > 0.01 + _SLOPE * np.log(outer / np.quantile(profile, 0.02)):
+        raise InputError(
+            "The object reaches both ends of the detector, so the open beam cannot be read there. "
+            "Give --flats: an image of it, or its counts as a number."
+        )
+    return float(outer)
 
 
 def _drift(sinogram: np.ndarray) -> np.ndarray:
     """How far the beam has changed since the flats, in each view, if both ends see only air."""
-    left, right = (np.median(end, axis=1) for end in _ends(sinogram))
-    if max(abs(left).max(), abs(right).max()) > _AIR * np.quantile(sinogram, 0.999):
-        return np.zeros_like(left)
-    return ndimage.uniform_filter1d((left + right) / 2, 5)
+    levels = ends(views := torch.from_numpy(sinogram)).mean(0).numpy()
+    clear = ends_see_air(views) and abs(levels).max() < 0.15 * sinogram.max()
+    return ndimage.uniform_filter1d(levels, 5) * clear
 
 
 def stripes(sinogram: np.ndarray) -> np.ndarray:
