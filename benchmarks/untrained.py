@@ -200,7 +200,8 @@ def scans(options):
     reference = read_one(options.data / "measured/htc2022_ta_full_recon_fbp_seg.png").array > 0
     header("The 60° fan-beam scan", "Matthews correlation", "Pixels that agree")
     for method in ("fbp", "tv", "dawn"):
-        mean = dawnsi.solve(scan.sinograms, scan.operator, method=method).mean.clip(0)
+        solved = dawnsi.solve(scan.sinograms, scan.operator, method=method, force=True)
+        mean, method = solved.mean.clip(0), f"{method} ({solved.verdict.status})"
         found = mean > threshold_otsu(mean)
         row(
             method,

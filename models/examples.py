@@ -54,3 +54,13 @@ def for_ct(share, heads):
         outline = (examples[index] > 0.02) | (index % 3 == 0)
         examples.append(crop.mean(-1) * outline)
     return examples
+
+
+def with_grain(examples):
+    """A sharp photograph has grain of its own, which no blurred shot of it can reveal."""
+    rng, grainy = np.random.default_rng(1), []
+    for picture in examples:
+        grey, coloured = (rng.standard_normal((*picture.shape[:2], n), np.float32) for n in (1, 3))
+        strength = np.float32(max(rng.uniform(-0.003, 0.012), 0))
+        grainy.append((picture + strength * (grey + np.float32(0.4) * coloured)).clip(0, 1))
+    return grainy

@@ -24,9 +24,12 @@ options = parser.parse_args()
 
 operator, noise, steps, batch, power = RECIPES[options.model]
 blur = options.model == "blur"
+signals = (
+    examples.for_blur(options.share) if blur else examples.for_ct(options.share, options.heads)
+)
 with progress_bars() as progress:
     model = dawnsi.train(
-        examples.for_blur(options.share) if blur else examples.for_ct(options.share, options.heads),
+        signals,
         operator,
         noise,
         general=True,
@@ -35,4 +38,9 @@ with progress_bars() as progress:
         checkpoint=Path(f"general-{options.model}.checkpoint"),
         progress=progress,
     )
+    if blur:
+        settings = {"schedule.batch": 6, "schedule.checked": 12}
+        model = dawnsi.train(
+            examples.with_grain(signals), start=model, steps=2200, settings=settings, seed=1
+        )
 model.save(GENERAL[f"general-{options.model}"], overwrite=True)

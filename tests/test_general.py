@@ -134,3 +134,13 @@ def test_an_own_model_can_be_taken_to_another_blur(model, truth):
         dawnsi.train(discs(300), operator, start=start, steps=20) for start in (model, None)
     )
     assert rms(tuned.solve(b).mean - truth) < 0.95 * rms(fresh.solve(b).mean - truth)
+
+
+def test_ct_fine_tunes_on_parts_and_serves_any_size():
+    settings = {"schedule.checked": 1, "schedule.batch": 2}
+    model = dawnsi.train(
+        discs(20, (32, 32)), Radon(12), start="general", steps=1, settings=settings
+    )
+    b = dawnsi.simulate(SLICE, Radon(12), "1%")
+    before, after = dawnsi.solve(b, Radon(12)), model.solve(b, operator=Radon(12))
+    assert 0 < rms(after.mean - before.mean) < 0.3 * rms(before.std)

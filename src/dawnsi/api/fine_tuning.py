@@ -12,7 +12,7 @@ from dawnsi.methods import Learned
 from dawnsi.methods.settings import changed
 from dawnsi.model import Model
 from dawnsi.noise import Noise, NoiseLike
-from dawnsi.operators import Absent, Family, Operator, Radon
+from dawnsi.operators import Absent, Family, Operator, Radon, RadonFamily
 from dawnsi.training import Examples, Scaling
 
 _GENTLER = {"schedule.adam_rate": 4e-4, "schedule.muon_rate": 3e-3, "schedule.checked": 6}
@@ -33,10 +33,8 @@ def taken_over(
     operator = own if isinstance(operator, Absent) else operator
     if not base.method.calibrated or base.method.blind:
         raise InputError(f"A {base.method.name} model cannot be fine-tuned. Train a new one.")
-    if (
-        operator.local != own.local
-        or isinstance(operator, Radon) > isinstance(own, Radon | Family)
-        or not operator.filtering | isinstance(operator, Family)
+    if _kind(operator) != _kind(own) or (
+        isinstance(operator, Family) and not isinstance(own, Family)
     ):
         raise InputError(f"A model for {own.spec()} cannot be taken over to {operator.spec()}.")
     level = card.noise if noise is None else Noise.parse(noise)
@@ -55,6 +53,8 @@ def taken_over(
         examples = Examples(
             [(x - np.float32(scaling.low)) / np.float32(span) for x in examples.signals]
         )
+        if isinstance(operator, Radon):
+            operator, examples = _small_scans(operator, examples, card.patch[0], seed)
     patch = examples.patch_shape(operator, card.patch[0])
     kind = type(base.method)
     problem = pose(
@@ -72,8 +72,28 @@ def _procedural(operator: Operator, side: int, seed: int) -> Examples:
     rng = np.random.default_rng(seed)
     if operator.local:
         return Examples([np.moveaxis(x, -1, 0) for x in procedural.pictures(100, 2 * side, rng)])
-    rows, columns = getattr(operator, "size", None) or (side, side)
-    number = max(2**21 // (rows * columns), 24)
-    return Examples(
-        [x[None, :rows, :columns] for x in procedural.phantoms(number, max(rows, columns), rng)]
+    return Examples([x[None] for x in procedural.phantoms(300, side, rng)])
+
+
+def _kind(operator: Operator) -> tuple[bool, ...]:
+    return isinstance(operator, Radon | RadonFamily), operator.local, operator.has_holes
+
+
+def _small_scans(
+    operator: Radon, examples: Examples, side: int, seed: int
+) -> tuple[Operator, Examples]:
+    """Whole slices would be too slow to train on. Discs cut from them stand in, with views in
+    proportion to their size, and so the model goes on serving any size."""
+    views, arc, (rows, columns) = (
+        len(operator.angles),
+        round(operator.covered_arc()),
+        min(examples.shapes),
     )
+    width = max(operator.size or (rows, columns))
+    family = RadonFamily((min(max(round(views * side / width), 8), views), views), arc)
+    if len(examples.shapes) == 1 and max(rows, columns) <= 1.5 * side:
+        return family, examples
+    rng, patch = np.random.default_rng(seed), (min(side, *map(min, examples.shapes)),) * 2
+    disc = np.hypot(*(np.indices(patch) - (patch[0] - 1) / 2)) < 0.48 * patch[0]
+    chosen = np.arange(max(len(examples), 600)) % len(examples)
+    return family, Examples([examples.scene(int(i), patch, (0, 0), rng) * disc for i in chosen])

@@ -77,7 +77,8 @@ class DawnFamily(ResidualFlow):
     def encode(self, seen: Observation, altered: Tensor) -> Encoding:
         prior = self.prior.of_channels(seen.values.shape[1])
         local = seen.operator.local
-        problem: Consistency = Filtered(seen, prior) if local else Iterated(seen, _TV_STEPS)
+        steps = round(_TV_STEPS * min(max(max(seen.shape) / 96, 1), 4))  # a larger slice takes more
+        problem: Consistency = Filtered(seen, prior) if local else Iterated(seen, steps)
         x, variance = problem.start, posterior_spectrum(problem)
         unit = per_item(item_mean(variance).sqrt(), x)
         log_sigma, grey = seen.sigma.log(), torch.full_like(altered, x.shape[1] == 1)

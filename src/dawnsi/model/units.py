@@ -51,6 +51,9 @@ def unit_range(raw: np.ndarray, operator: Operator, shape: Shape, loudest: float
         low, high = np.quantile(image.numpy(), [0.002, 0.998]).tolist()
         air = air_level(Observation(operator, values, sigma))
         low = float(air) if air is not None and air.isfinite() else low
+        # Line integrals put air at exactly 0, which is surer than any estimate close to it.
+        zero = -rough.low / rough.std
+        low = zero if abs(low - zero) < 0.01 * (high - low) else low
         high = low + (high - low) / _CT_PEAK
     else:
         low, high = map(float, grids.smooth(values).aminmax())

@@ -13,9 +13,9 @@ from torch import Tensor
 from dawnsi import fourier
 from dawnsi.errors import InputError
 
-_EXPONENT, _EXPONENT_STD = 2.5, 0.5  # the prior on p
-_OWN_BLUR = 0.45  # pixels: what a sharp photograph has from its lens and its pixels
-_RINGS = 72
+_EXPONENT, _EXPONENT_STD = 2.3, 0.15  # the prior on p
+_OWN_BLUR = 0.35  # pixels: what a sharp photograph has from its lens and its pixels
+_RINGS, _LOWEST = 72, 0.015  # cycles a pixel, near which the layout of the scene rules
 _MISFIT = 0.12  # how far, in log power, a photograph's ring strays from a power law
 
 
@@ -27,14 +27,16 @@ def blur_width(measurements: Tensor, least: float, most: float) -> float:
     axes = [torch.arange(n).double() / (2 * n) for n in power.shape]
     places = torch.stack(torch.meshgrid(axes, indexing="ij"))
     f = places.norm(dim=0)
-    used = (f > 0.015) & (f < 0.5)
+    used = (f > _LOWEST) & (f < 0.5)
     ring = (f[used].sqrt() * (_RINGS / math.sqrt(0.5))).long()
     sizes = torch.bincount(ring)
     full = sizes * measurements.shape[0] >= 6
     if full.sum() < 8:
         raise InputError("The measurement is too small to show its blur's width. State sigma.")
     f, power = (torch.bincount(ring, x[used])[full] / sizes[full] for x in (f, power))
-    scatter = (2 / (sizes[full] * measurements.shape[0]) + _MISFIT**2).sqrt()
+    scatter = (
+        2 / (sizes[full] * measurements.shape[0]) + _MISFIT**2 + (_LOWEST / f).square()
+    ).sqrt()
     log_power = (power + 1e-12 * power.max() + 1e-300).log()
 
     def misses(values: Tensor, width: float) -> Tensor:
