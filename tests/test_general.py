@@ -144,3 +144,12 @@ def test_ct_fine_tunes_on_parts_and_serves_any_size():
     b = dawnsi.simulate(SLICE, Radon(12), "1%")
     before, after = dawnsi.solve(b, Radon(12)), model.solve(b, operator=Radon(12))
     assert 0 < rms(after.mean - before.mean) < 0.3 * rms(before.std)
+
+
+def test_a_field_of_points_comes_with_a_warning():
+    scene = np.full((64, 64), 5.0)
+    scene[10::20, 12::20] = 2000
+    found = dawnsi.solve(dawnsi.simulate(scene, Blur(1.5), "poisson"), Blur(1.5))
+    assert found.verdict.status == "widened"
+    assert "isolated points" in found.verdict.reason
+    assert found.mean[4:17, 6:19].sum() == pytest.approx(scene[4:17, 6:19].sum(), rel=0.15)

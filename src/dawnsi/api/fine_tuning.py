@@ -37,6 +37,8 @@ def taken_over(
         isinstance(operator, Family) and not isinstance(own, Family)
     ):
         raise InputError(f"A model for {own.spec()} cannot be taken over to {operator.spec()}.")
+    if card.any_units and noise is not None:
+        raise InputError("A general model stays ready for any noise. Leave out --noise.")
     level = card.noise if noise is None else Noise.parse(noise)
     if signals is not None:
         examples = examples_of(signals, axes, operator)
@@ -49,7 +51,6 @@ def taken_over(
     scaling = Scaling.of(examples.signals)
     if card.any_units:  # the examples' range stands for [0, 1]
         span = (scaling.high - scaling.low) or 1
-        level = level if noise is None or signals is None else level.in_units_of(span)
         examples = Examples(
             [(x - np.float32(scaling.low)) / np.float32(span) for x in examples.signals]
         )

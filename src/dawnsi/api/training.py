@@ -82,6 +82,8 @@ def train(
         if start is not None:
             if measurements is not None:
                 raise InputError("Fine-tuning takes an operator, not pairs.")
+            if start == "general" and operator is None:
+                raise InputError("Name the instrument to fine-tune for, with --operator.")
             base = (
                 start
                 if isinstance(start, Model)
@@ -94,6 +96,10 @@ def train(
         else:
             examples, paired = _examples(kind, signals, measurements, instrument, axes, forward)
             level = Noise.parse(("0-20%" if paired is None else 0) if noise is None else noise)
+            if general and (level.relative or level.gain or not level.high):
+                raise InputError(
+                    "A general model takes a range of stds for its noise, as 0.002-0.2."
+                )
             instrument = Identity() if method == "si" and operator is None else instrument
             problem = pose(kind, examples, instrument, level, target, seed, paired, general=general)
             learner = problem.kind.untrained(problem.training, budget, recipe == "paper", changes)
@@ -125,7 +131,7 @@ def train(
     learner.operator = problem.operator
     card = Card(
         made_by=f"dawnsi {dawnsi.__version__}",
-        channels=training.examples.channels,
+        channels=learner.settings.channels,
         patch=training.patch,
         calibrated_levels=len(calibration.log_sigma),
         seconds=budget.elapsed() + record.earlier_seconds,

@@ -128,8 +128,9 @@ class Learned(Method, Trainable):
     def objection(self, operator: Operator) -> str:
         if cause := self.operator.objection(operator):
             return (
-                f"The model was trained for {self.operator.spec()}, and {cause}. Leave out the "
-                "operator, or train a model for it, which --from MODEL makes quick."
+                f"The model was trained for {self.operator.spec()}, and {cause}. Give the model's "
+                "own operator, or tune one to this: dawnsi train --from MODEL --operator SPEC, "
+                "where MODEL may be the word general."
             )
         return ""
 

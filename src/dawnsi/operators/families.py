@@ -21,8 +21,8 @@ _SLACK = 1.1
 class Family(Operator):
     def forward(self, signal: Tensor) -> Tensor:
         raise InputError(
-            f"{self.spec()} is a family, for training. To measure or to solve, name one of its "
-            "members with --operator."
+            f"{self.spec()} stands for many operators. To measure or to solve, name the one "
+            "at hand with --operator."
         )
 
     adjoint = forward  # type: ignore[assignment]

@@ -18,6 +18,7 @@ _SMALL_SHARE = 0.05  # of the measurement's power in a band: a smaller residual 
 _WIDENING = 0.7  # above ½, since the allowance hides part of a mismatch
 _COMMON_RISE = 4  # how fast, with the stretch, the variance common to all pixels sets in
 _STRUCTURE = 10  # power of the strongest band over the noise's
+_FEW_LIT = 0.05  # the share of bright pixels, under which a picture is points on a dark ground
 _WELL_OUTSIDE = 0.1  # of the range of the training signals
 
 
@@ -126,6 +127,9 @@ def check(
             "gross": gross / tables.at(sigma, tables.gross_allowance),
             "ringing": item_mean(outside.to(torch.float32)),
         }
+        if judge.reach is None and any(seen.operator.margin(values.ndim - 2)):
+            lit = item_mean((grids.smooth(values) > 0.3 * half * 2).float())
+            columns["points"] = (lit < _FEW_LIT) & columns["structured"]
         if not seen.operator.has_holes:  # where values were filled in, there is no noise to see
             columns["quietest"] = method.usable_sigma(quietest) * unit
     rows = zip(ends, *(column.tolist() for column in columns.values()), strict=True)

@@ -56,6 +56,8 @@ class Findings(NamedTuple):
     """The share of x̂ that lies well outside the range of the training signals."""
     loudest: float = 1
     """The noise where it is loudest over its RMS, if the method takes it for even."""
+    points: bool = False
+    """Whether a general model meets blurred points on a dark ground."""
     drift: float = 1
     """The factor by which a sampler's variance was still growing."""
     missing: float = 0
@@ -108,7 +110,7 @@ class Judge(NamedTuple):
         rings = (
             bool(self.reach) and found.stretch > _RINGING_STRETCH and found.ringing > _RINGING_SHARE
         )
-        if found.gross > _WORST_GROSS or rings:
+        if (found.gross > _WORST_GROSS and not found.points) or rings:
             if 2 * found.sigma < found.quietest < math.inf:
                 return (
                     f"The noise seems larger than stated: up to {found.quietest:.3g}, not "
@@ -130,6 +132,10 @@ class Judge(NamedTuple):
             f"The values pass those seen in training by {overshoot:.0%} of their range": (
                 1 + overshoot
             ),
+            "The picture is mostly isolated points. Their peaks may be far higher than the bounds "
+            "say; the sum over a region is surer. It is unlike a photograph": 2
+            if found.points
+            else 1,
             "The noise grows with the signal, which the model was not trained for": found.loudest,
             f"The noise is at most {found.quietest:.3g}, less than stated": (
                 math.sqrt(stated / _OVERSTATED)
