@@ -3,6 +3,7 @@
 The peers are ASTRA (pip install astra-toolbox), deepinv, scikit-image and the paper's recipe.
 """
 
+import itertools
 import runpy
 import tempfile
 from pathlib import Path
@@ -51,8 +52,7 @@ def ct(options):
 
 
 def tv(options):
-    """deepinv's FISTA gets its best weight and inner steps, and stops within 0.05 dB of our
-    result."""
+    """deepinv's ADMM gets the cheapest settings that come within 0.05 dB of our result."""
     deepinv = runpy.run_path(str(Path(__file__).parents[1] / "tests/peers.py"))["deepinv"]
     truth, blur = skimage.data.camera()[64:320, 128:384] / 255, Blur(2, boundary="periodic")
     b = dawnsi.simulate(truth.astype("f4"), blur, "1%")
@@ -63,19 +63,18 @@ def tv(options):
     def psnr(x):
         return -10 * np.log10(np.mean(np.square(np.squeeze(np.asarray(x)) - truth)))
 
-    def theirs(weight, inner, steps):
+    def theirs(step, inner, steps):
         prior, misfit = deepinv.optim.TVPrior(n_it_max=inner), deepinv.optim.L2()
-        solver = deepinv.optim.FISTA(misfit, prior, lambda_reg=weight, stepsize=1.0, max_iter=steps)
+        solver = deepinv.optim.ADMM(misfit, prior, lambda_reg=5e-4, stepsize=step, max_iter=steps)
         return solver(torch.tensor(b)[None, None], physics)
 
     goal = psnr(dawnsi.solve(b, blur, method="tv").mean) - 0.05
-    settings = [
-        (w, inner, steps) for steps in (30, 45, 70, 110) for inner in (2, 8) for w in (3e-4, 6e-4)
-    ]
-    reached = next((x for x in settings if psnr(theirs(*x)) >= goal), None)
+    settings = itertools.product((100.0, 200.0), (10, 14, 20), (8, 12, 16, 20, 28))
+    reached = next(
+        x for x in sorted(settings, key=lambda x: x[1] * x[2]) if psnr(theirs(*x)) >= goal
+    )
     ours = seconds(lambda: dawnsi.solve(b, blur, method="tv"))
-    peer = "deepinv" + ", still short" * (reached is None)
-    versus("`tv`, 256²", ours, peer, seconds(lambda: theirs(*(reached or settings[-1])), 2))
+    versus("`tv`, 256²", ours, "deepinv", seconds(lambda: theirs(*reached), 3))
 
 
 def sampling(options):
@@ -137,6 +136,7 @@ def commands(options):
         for side in (1296, 4096):
             blurred = dawnsi.simulate(large[:side, :side], dawnsi.load(colour).operator, "2%")
             arrays[side] = blurred.clip(0, 255).round().astype(np.uint8)
+        arrays["grey"] = arrays[4096][..., 1]
         for key, array in arrays.items():
             np.save(folder / f"{key}.npy", array)
         out, solve = f"-o {folder}/out --overwrite", f"solve {folder}"
@@ -166,6 +166,7 @@ def commands(options):
             ),
             ("The same, 4,096²", f"{solve}/4096.npy --model {colour} {out}", 1),
             ("The same, general model", f"{solve}/4096.npy --operator blur:sigma=3 {out}", 1),
+            ("The same, in grey", f"{solve}/grey.npy --operator blur:sigma=3 {out}", 1),
             (
                 "`solve`, the tooth, `fbp`",
                 f"solve {options.data}/measured/tooth.h5 --method fbp {out}",

@@ -1,5 +1,6 @@
 """The posterior for a batch of measurements, worked out a few items, or one tile, at a time."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,7 +21,7 @@ from dawnsi.training import Progress
 class BatchSolution:
     """Implements `posterior.Solution`. `raw` is (N, C, *spatial), in the user's units.
 
-    `allocate(dtype)` gives an empty array for the signals of all items.
+    `allocate(dtype, on_disk)` gives an empty array for the signals of all items.
     """
 
     @torch.no_grad()
@@ -28,14 +29,14 @@ class BatchSolution:
         self,
         examiner: Examiner,
         raw: np.ndarray,
-        allocate: Callable[[Any], np.ndarray],
+        allocate: Callable[..., np.ndarray],
         force: bool,
         progress: Progress,
     ) -> None:
         self._examiner, self._progress = examiner, progress
         self._method, self._tables, self._device = examiner.method, examiner.tables, examiner.device
         self._dtype = np.result_type(raw.dtype, np.float32)
-        self._allocate = lambda: allocate(self._dtype)
+        self._allocate = functools.partial(allocate, self._dtype)
         self._raw = memory.frozen(raw) if self._method.uncertain else raw
         self.mean = self._allocate()
         self.std = self._allocate() if self._method.uncertain else None
@@ -69,7 +70,7 @@ class BatchSolution:
 
     @torch.no_grad()
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
-        lower, upper = self._allocate(), self._allocate()
+        lower, upper = self._allocate(on_disk=True), self._allocate(on_disk=True)
         for items, examined in self._groups:
             for tile in self._examiner.tiles:
                 place: Any = (items, ..., *tile.place)

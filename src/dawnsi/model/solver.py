@@ -139,11 +139,11 @@ class Solver:
         pixels = tile_pixels(len(shape), self._known.tables.log_sigma.device)
         pixels = pixels if tile is None else max(tile, 1) ** len(shape)
 
-        def allocate(dtype: Any) -> np.ndarray:
+        def allocate(dtype: Any, on_disk: bool = False) -> np.ndarray:
             if split:
-                return memory.allocate((len(batch) * channels, 1, *shape), dtype)
+                return memory.allocate((len(batch) * channels, 1, *shape), dtype, on_disk)
             named = signals.from_batch(np.broadcast_to(0, (len(batch), channels, *shape)))
-            return signals.to_batch(memory.allocate(named.shape, dtype))
+            return signals.to_batch(memory.allocate(named.shape, dtype, on_disk))
 
         while True:
             examiner = Examiner(
