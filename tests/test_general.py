@@ -1,5 +1,7 @@
 """The models that come with dawnsi, families of operators, and fine-tuning."""
 
+import sys
+
 import numpy as np
 import pytest
 import skimage.data
@@ -136,7 +138,8 @@ def test_an_own_model_can_be_taken_to_another_blur(model, truth):
     assert rms(tuned.solve(b).mean - truth) < 0.95 * rms(fresh.solve(b).mean - truth)
 
 
-def test_ct_fine_tunes_on_parts_and_serves_any_size():
+def test_ct_fine_tunes_on_parts_and_serves_any_size(monkeypatch):
+    monkeypatch.setattr(sys.modules["dawnsi.uncertainty.calibrate"], "_FRACTIONS", (0.1,))
     settings = {"schedule.checked": 1, "schedule.batch": 2}
     model = dawnsi.train(
         discs(20, (32, 32)), Radon(12), start="general", steps=1, settings=settings

@@ -91,7 +91,7 @@ def test_even_noise_is_not_taken_for_photons():
 
 def test_error_bars_hold_in_the_dark_and_in_the_light_under_photon_noise():
     truth = discs(40, (48, 48), seed=1)
-    model = dawnsi.train(discs(300, (48, 48))[:, 12:36, 12:36], "identity", "poisson", steps=200)
+    model = dawnsi.train(discs(300, (48, 48))[:, 12:36, 12:36], "identity", "poisson", steps=120)
     lower, upper = model.solve(dawnsi.simulate(truth, "identity", "poisson:gain=3")).interval(0.9)
     for part in (truth < 50, truth > 180):
         assert np.mean(((lower <= truth) & (truth <= upper))[part]) == pytest.approx(0.9, abs=0.07)

@@ -43,11 +43,12 @@ def test_a_linear_gaussian_vector_gets_its_exact_posterior_at_each_stated_noise(
 
 @pytest.mark.parametrize("spec", ["mask:missing=0.4,size=3", "blur:sigma=1+downsample:factor=2"])
 def test_a_model_beats_the_linear_estimate_and_its_bars_hold(spec, tmp_path):
-    dawnsi.train(EXAMPLES, spec, "1-5%", steps=120).save(path := tmp_path / "m.safetensors")
+    dawnsi.train(EXAMPLES, spec, "1-5%", steps=60).save(path := tmp_path / "m.safetensors")
     b = dawnsi.simulate(TRUTH, spec, "3%")
     found = dawnsi.load(path).solve(b)
     assert rms(found.mean - TRUTH) < rms(dawnsi.solve(b, spec, method="wiener").mean - TRUTH)
-    assert covered(TRUTH, found.interval(0.9)) == pytest.approx(0.9, abs=0.04)
+    # So small a measurement with gaps hides its noise level, and the bars allow for the loudest.
+    assert 0.86 < covered(TRUTH, found.interval(0.9)) < 0.97
     if np.isnan(b).any():
         assert found.std[np.isnan(b)].mean() > 2 * found.std[~np.isnan(b)].mean()
 

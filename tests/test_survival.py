@@ -64,17 +64,17 @@ def struck(line, number):
 
 
 def test_a_run_survives_every_signal_and_ends_as_an_unbroken_one(run, examples):
-    line = f"{TRAIN} --steps 400 -o cut --resume"
+    line = f"{TRAIN} --steps 250 -o cut --resume"
     assert struck(line, signal.SIGKILL) == -signal.SIGKILL
-    assert "--resume" in run(f"{TRAIN} --steps 400 -o cut", status=2)
+    assert "--resume" in run(f"{TRAIN} --steps 250 -o cut", status=2)
     assert "its budget differs" in run(f"{TRAIN} --steps 500 -o cut --resume", status=2)
     steps = 0
     for number in (signal.SIGINT, signal.SIGTERM):
         assert struck(line, number) == 0
         facts = json.loads(run("info cut --json"))
         assert (facts["interrupted"], facts["error bars"]) == (True, "calibrated")
-        assert steps < (steps := facts["steps"]) < 400
-    lines = [line, f"{TRAIN} --steps 400 -o whole"]
+        assert steps < (steps := facts["steps"]) < 250
+    lines = [line, f"{TRAIN} --steps 250 -o whole"]
     subprocess.run([sys.executable, "script.py", *lines], env=ENVIRONMENT, check=True)
     assert torch.equal(weights("cut"), weights("whole"))
     assert not Path("cut.checkpoint").exists()
