@@ -16,8 +16,8 @@ from dawnsi.methods.published import (
     Sampler,
     SamplerSettings,
     is_small,
-    more_noise,
 )
+from dawnsi.methods.streams import more_noise
 from dawnsi.nets import PaperUNet
 from dawnsi.operators import Operator
 from dawnsi.training import Batch, Budget, Simulator

@@ -66,7 +66,7 @@ class DawnDirect(ResidualFlow):
         stated = sigma.isfinite() & self.settings.told
         return super().usable_sigma(sigma).where(stated, _UNKNOWN * self.knots[-1].exp())
 
-    def taught(self, batch: Batch, generator: torch.Generator) -> Observation:
+    def taught(self, batch: Batch) -> Observation:
         """Half the items come without their noise level, by a digit of it that tells nothing."""
         hidden = batch.sigma.view(torch.int32) // 64 % 2 == 0
         return batch.seen.at(batch.sigma.masked_fill(hidden, torch.nan))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dawnsi.methods.base import Method
 from dawnsi.methods.energy import Energy
+from dawnsi.methods.streams import more_noise
 from dawnsi.noise import Observation
 from dawnsi.operators import Absent, Operator
 from dawnsi.solvers.langevin import Chains, whitening
@@ -57,7 +58,7 @@ class Inversion(Method):
         drawn = []
         for item, draws in enumerate(white):
             energy, place, chains = self._warm_chains(seen[item : item + 1])
-            noise = _streams(draws, chains.point)
+            noise = more_noise(draws, chains.point.shape[1:], chains.point.dtype)
             chosen = (torch.special.ndtr(noise()[:, 0]) * (len(chains.point) - 1e-3)).long()
             *_, last = Chains(chains.energy, chains.point[chosen], noise, chains.pace).states(
                 _FRESH_FLIGHTS
@@ -86,10 +87,8 @@ class Inversion(Method):
             )
         return best
 
-    def _blank(self, energy: Energy, rows: int) -> Tensor:
-        values = energy.seen.values
-        dtype = torch.float64 if self.precise and not values.is_mps else None
-        return values.new_empty(rows, sum(energy.sizes), dtype=dtype)
+    def _dtype(self, seen: Observation) -> torch.dtype:
+        return torch.float64 if self.precise and not seen.values.is_mps else seen.values.dtype
 
     def _found(self, energy: Energy, point: Tensor) -> dict[str, Tensor]:
         found = {"signal": energy.signal(point)[0], "parameters": energy.parameters(point)}
@@ -98,7 +97,7 @@ class Inversion(Method):
 
     def _optimum(self, seen: Observation) -> dict[str, Tensor]:
         energy = self.energy(seen)
-        white = _streams(seen.values, self._blank(energy, len(seen)))()
+        white = more_noise(seen.values, (sum(energy.sizes),), self._dtype(seen))()
         found = self._found(energy, self._minimised(energy, 0.3 * white.abs()))
         return found | {"signal std": found["signal"] * torch.nan}
 
@@ -109,18 +108,18 @@ class Inversion(Method):
             if torch.equal(before.values, seen.values) and torch.equal(before.sigma, seen.sigma):
                 return self._kept
         energy = self.energy(seen)
-        blank = self._blank(energy, 2 * min(max(2**11 // math.prod(seen.shape), 4), 128))
-        noise = _streams(seen.values, blank.flatten()[None])
-        white = noise().view_as(blank)[: len(blank) // 2]
+        number = 2 * min(max(2**11 // math.prod(seen.shape), 4), 128)
+        noise = more_noise(seen.values, (number, sum(energy.sizes)), self._dtype(seen))
+        white = noise()[0, : number // 2]
         start = self._minimised(
             energy, white[:1] if seen.operator.linear else torch.cat([white, -white])
         )
         # Chains cannot leave a local minimum, so those in a poor one start from another's.
         values = energy(start).nan_to_num(math.inf)
         good = (values <= values.min() + _POOR).nonzero()[:, 0]
-        start = start[good[torch.arange(len(blank), device=good.device) % len(good)]]
+        start = start[good[torch.arange(number, device=good.device) % len(good)]]
         place, whiten = whitening(lambda x: energy(x, rough=True), start[:1])
-        chains = Chains(lambda z: energy(place(z)), whiten(start), lambda: noise().view_as(blank))
+        chains = Chains(lambda z: energy(place(z)), whiten(start), lambda: noise()[0])
         chains.warm_up(_WARM_UP)
         self._kept = energy, place, chains
         return self._kept
@@ -143,10 +142,3 @@ class Inversion(Method):
             found[f"{name} std"] = (sums[name][1] - sums[name][0].square()).clamp(min=1e-24).sqrt()
         found["signal std"] = (found["signal std"].square() + energy.prior.leftover() ** 2).sqrt()
         return found | {"drift": (late / early).nan_to_num(9)[None]}
-
-
-def _streams(items: Tensor, like: Tensor) -> Callable[[], Tensor]:
-    """White noise with one row of `like` for each item, seeded by that item alone."""
-    seeds = items.flatten(1)[:, 0].float().cpu().view(torch.int32).tolist()
-    streams = [torch.Generator().manual_seed(seed % 2**32) for seed in seeds]
-    return lambda: torch.stack([torch.randn(like.shape[1], generator=g) for g in streams]).to(like)

@@ -67,6 +67,11 @@ def all_signals(training: Simulator) -> Tensor:
     return training.scenes(list(range(number)), [False] * number, (0,) * len(training.patch))
 
 
+def wide_matrices(network: nn.Module) -> list[nn.Parameter]:
+    """The weights of a dense network that are worth orthogonalising."""
+    return [x for x in network.parameters() if x.ndim == 2 and min(x.shape) >= 64]
+
+
 class LearnedPrior(Inversion, Learned):
     needs_operator = any_size = False
     whole = True
@@ -86,7 +91,7 @@ class LearnedPrior(Inversion, Learned):
         return (2 * energy(point) / (UNLIKELY * size)).nan_to_num(9)
 
     def inner_weights(self) -> list[list[nn.Parameter]]:
-        return [[x for x in self.parameters() if x.ndim == 2 and min(x.shape) >= 64]]
+        return [wide_matrices(self)]
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         return self.negative_log(batch.signal, generator).mean()

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -15,6 +14,7 @@ from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.hardware import chunks
 from dawnsi.linalg import by_channel
 from dawnsi.methods.base import Learned, Settings
+from dawnsi.methods.streams import more_noise
 from dawnsi.noise import Observation
 from dawnsi.operators import Family, Operator
 from dawnsi.training import Batch, Schedule, Simulator
@@ -118,11 +118,3 @@ class Sampler(Published):
 
     def validation_loss(self, batch: Batch) -> Tensor:
         return 10 * self.loss(batch, 0, torch.Generator(batch.sigma.device).manual_seed(0)).log10()
-
-
-def more_noise(items: Tensor, shape: Shape | None = None) -> Callable[[], Tensor]:
-    """A stream of white draws of `shape`, or the items' own, each seeded by its item alone."""
-    seeds = items.flatten(1)[:, 0].float().cpu().view(torch.int32).tolist()
-    streams = [torch.Generator().manual_seed(seed % 2**32) for seed in seeds]
-    shape = shape or items.shape[1:]
-    return lambda: torch.stack([torch.randn(shape, generator=g) for g in streams]).to(items)

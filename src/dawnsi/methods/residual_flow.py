@@ -121,7 +121,7 @@ class ResidualFlow(Learned):
         return torch.cat(parts, 1)
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
-        encoding = self._encoded(self.taught(batch, generator), batch.altered)
+        encoding = self._encoded(self.taught(batch), batch.altered)
         error, std = batch.signal - encoding.mean, encoding.std
         mean_loss = _mean_loss(error, std.detach())
         residual = error.detach() / std
@@ -145,7 +145,7 @@ class ResidualFlow(Learned):
         except RuntimeError:
             raise InputError("The networks' sizes cannot change in fine-tuning.") from None
 
-    def taught(self, batch: Batch, generator: torch.Generator) -> Observation:
+    def taught(self, batch: Batch) -> Observation:
         """What the encoder is shown of a training batch."""
         return batch.seen
 

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from dawnsi.methods.base import Settings
-from dawnsi.methods.learned_priors import SCHEDULE, all_signals, whole_signals
+from dawnsi.methods.learned_priors import SCHEDULE, all_signals, whole_signals, wide_matrices
 from dawnsi.methods.published import Published
 from dawnsi.noise import Observation
 from dawnsi.operators import Operator
@@ -54,7 +54,7 @@ class Unfolding(Published):
             flow.dictionary.load_state_dict(first.dictionary.state_dict())  # type: ignore[union-attr]
 
     def inner_weights(self) -> list[list[nn.Parameter]]:
-        return [[x for x in self.parameters() if x.ndim == 2 and min(x.shape) >= 64]]
+        return [wide_matrices(self)]
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         return (self.estimate(batch.seen)[0] - batch.signal).square().mean()

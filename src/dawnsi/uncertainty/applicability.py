@@ -56,7 +56,7 @@ def residual_excess(
     """
     spread = 2 / (9 * bands.sizes * measurement.shape[1])
     power = bands.power(measurement - predicted) / (1 - spread + _CHANCE * spread.sqrt()) ** 3
-    gross = power.amax(1) * 0
+    gross = torch.zeros_like(sigma)
     floor = sigma.clamp(min=FINEST_MISMATCH * span).square()
     if not (calm := power.amax(1) < floor).all():  # a gross part under 1 counts for nothing
         loud = measurement[~calm]
