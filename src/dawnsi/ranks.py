@@ -1,6 +1,7 @@
 """The processes that `torchrun` starts. Alone, a process is rank 0 of 1, and nothing is sent."""
 
 import atexit
+import importlib
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,9 @@ def join() -> None:
     if "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized():
         if gpu := torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        # Imported any later, this module keeps the group in its default arguments. The group's
+        # threads then outlive the interpreter, and abort the process as it exits.
+        importlib.import_module("torch.distributed.nn")
         distributed.init_process_group("cpu:gloo,cuda:nccl" if gpu else "gloo")
         atexit.register(distributed.destroy_process_group)
 
