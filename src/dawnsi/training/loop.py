@@ -105,8 +105,7 @@ def _step(run: Run, schedule: Schedule, training: Simulator, size: int) -> None:
     ranks.add_up([x.grad for x in run.weights if x.grad is not None], ranks.size())
     nn.utils.clip_grad_norm_(run.weights, 1.0, foreach=True)
     rate = schedule.rate(count.step, count.spent) / 2**count.setbacks
-    run.adam.param_groups[0]["lr"] = rate * schedule.adam_rate
-    run.adam.step()
+    run.adam.step(rate * schedule.adam_rate)
     run.muon.step(rate * schedule.muon_rate, _MUON_DECAY)
     learner.zero_grad()
     count.step += 1

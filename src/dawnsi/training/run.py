@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from dawnsi.errors import InputError
 from dawnsi.io import read_model, write_model
+from dawnsi.training.adam import Adam
 from dawnsi.training.muon import Muon
 from dawnsi.training.simulator import Simulator
 
@@ -34,13 +35,7 @@ class Run:
         self.learner, self.counters = learner, Counters()
         self.weights: list[Tensor] = list(learner.parameters())
         outer = [x for x in self.weights if not any(x is w for net in inner for w in net)]
-        self.adam, self.muon = torch.optim.Adam(outer, betas=(0.9, 0.99), fused=True), Muon(inner)
-        for weight in outer:  # Adam would make these at a weight's first step
-            self.adam.state[weight] = {
-                "step": weight.new_zeros(()),
-                "exp_avg": torch.zeros_like(weight),
-                "exp_avg_sq": torch.zeros_like(weight),
-            }
+        self.adam, self.muon = Adam(outer), Muon(inner)
         self.average = [weight.detach().clone() for weight in self.weights]
         self.best = {name: x.clone() for name, x in learner.state_dict().items()}
 
