@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 Shape = tuple[int, ...]
+_BY_MATRIX = 256  # the longest DCT that a matrix product does faster than an FFT
 
 
 def spatial_shape(x: Tensor) -> Shape:
@@ -61,13 +62,6 @@ def crop(x: Tensor, shape: Shape, start: Sequence[int] | None = None) -> Tensor:
     return x
 
 
-def mirror(x: Tensor) -> Tensor:
-    """Double each spatial axis with its mirror image, so that opposite borders do not meet."""
-    for axis in range(2, x.ndim):
-        x = torch.cat([x, x.flip(axis)], axis)
-    return x
-
-
 def resample_spectrum(spectrum: Tensor, source: Shape, grid: Shape) -> Tensor:
     """Carry a positive half spectrum from one grid to another, linearly in its logarithm."""
     if source == grid:
@@ -84,13 +78,33 @@ def resample_spectrum(spectrum: Tensor, source: Shape, grid: Shape) -> Tensor:
     return result.exp()
 
 
-def dct(x: Tensor) -> Tensor:
+def dct(x: Tensor, inverse: bool = False) -> Tensor:
     """The orthonormal DCT-II. Unlike the FFT, it sees no jump between opposite borders."""
     for axis in range(2, x.ndim):
-        x = x.movedim(axis, -1)
-        n = x.shape[-1]
-        phase = torch.arange(n, device=x.device, dtype=x.dtype) * (-math.pi / (2 * n))
-        weight = torch.full_like(phase, math.sqrt(2 / n))
-        weight[0] = math.sqrt(1 / n)
-        x = (torch.fft.rfft(x, 2 * n)[..., :n] * torch.polar(weight, phase)).real.movedim(-1, axis)
+        x, n = x.movedim(axis, -1), x.shape[axis]
+        if n <= _BY_MATRIX:
+            matrix = _dct_matrix(n, x.dtype, x.device)
+            x = x @ (matrix.T if inverse else matrix)
+        elif inverse:
+            x = torch.fft.fft(x * _dct_factor(n, x), 2 * n)[..., :n].real
+        else:
+            x = _dct_by_fft(x)
+        x = x.movedim(-1, axis)
     return x
+
+
+def _dct_by_fft(x: Tensor) -> Tensor:
+    n = x.shape[-1]
+    return (torch.fft.rfft(x, 2 * n)[..., :n] * _dct_factor(n, x)).real
+
+
+def _dct_factor(n: int, like: Tensor) -> Tensor:
+    phase = torch.arange(n, device=like.device, dtype=like.dtype) * (-math.pi / (2 * n))
+    weight = torch.full_like(phase, math.sqrt(2 / n))
+    weight[0] = math.sqrt(1 / n)
+    return torch.polar(weight, phase)
+
+
+@functools.lru_cache(maxsize=16)
+def _dct_matrix(n: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return _dct_by_fft(torch.eye(n, dtype=torch.float64)).to(device, dtype, copy=True).contiguous()

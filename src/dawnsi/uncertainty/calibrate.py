@@ -8,7 +8,7 @@ from torch import Tensor
 from dawnsi import fourier
 from dawnsi.fourier import spatial_shape
 from dawnsi.hardware import chunks
-from dawnsi.linalg import interpolate
+from dawnsi.linalg import interpolate, item_mean, per_item
 from dawnsi.methods import Method
 from dawnsi.noise import Noise, Reader, observed
 from dawnsi.operators import Family
@@ -67,7 +67,7 @@ def _measure_errors(
         levels = [*levels, None] if levels[1:] else [None]
     items = min(max(int(_PIXELS * _effort(steps)) // pixels, 16), _MOST_ITEMS)
     family = isinstance(held_out.operator, Family)
-    parts = chunks(items, max(pixels, 2**15 * family), torch.device("cpu") if family else device)
+    parts = chunks(items, max(pixels, 2**16 * family), torch.device("cpu") if family else device)
     tables = Calibration(len(levels)).to(device)
 
     for row, level in enumerate(levels):
@@ -81,15 +81,25 @@ def _measure_errors(
         )
 
         tables.log_sigma[row] = sigma.log().mean()
-        tables.std_gain[row] = gain = (error.norm() / std.norm()).clamp(min=1e-3)
+        scaled, scaled_std = error, std
+        if family:  # some members err a hundred times as much as others, and must not drown them
+            scaled, scaled_std = (x / _size(std) for x in (error, std))
+            deviation, sampled_std = (x / _size(sampled_std) for x in (deviation, sampled_std))
+        tables.std_gain[row] = gain = (scaled.norm() / scaled_std.norm()).clamp(min=1e-3)
         tables.group_centres[row], tables.quantiles[row] = conformal_quantiles(error, std * gain)
         # Each spectrum is taken relative to its own items' std, so that fewer need be sampled.
-        tables.scale_gain[row] = scale_gains(error / std.norm(), deviation / sampled_std.norm())
+        tables.scale_gain[row] = scale_gains(
+            scaled / scaled_std.norm(), deviation / sampled_std.norm()
+        )
         tables.band_allowance[row] = ratios.quantile(_ALLOWED, dim=0).clamp(min=0)
         tables.gross_allowance[row] = gross.max().clamp(min=1)
 
     tables.log_sigma.copy_(tables.log_sigma.cpu().cummax(0).values)
     return tables
+
+
+def _size(std: Tensor) -> Tensor:
+    return per_item(item_mean(std.square()).sqrt(), std)
 
 
 def _trial(method: Method, held_out: Simulator, batch: Batch, level: Noise | None) -> list[Tensor]:
@@ -136,19 +146,13 @@ def conformal_quantiles(error: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
 
 def scale_gains(error: Tensor, deviation: Tensor) -> Tensor:
     """The gains that give `deviation` the total energy of `error` at each calibrated scale."""
-    shape = tuple(2 * n for n in spatial_shape(error))
-    weights = scale_weights(shape, torch.eye(len(FREQUENCIES), device=error.device)).flatten(0, -2)
-    wanted, found = _energy(error) @ weights, _energy(deviation)
+    weights = scale_weights(
+        spatial_shape(error), torch.eye(len(FREQUENCIES), device=error.device)
+    ).flatten(0, -2)
+    wanted, found = (fourier.dct(x).square().sum((0, 1)).flatten() for x in (error, deviation))
+    wanted = wanted @ weights
     gains, steady = torch.ones_like(wanted), 1e-6 * wanted.sum() + 1e-30
     for _ in range(4):  # neighbouring scales overlap, so one ratio is not enough
         reached = (found * (weights @ gains).square()) @ weights
         gains = (gains * ((wanted + steady) / (reached + steady)).sqrt()).clamp(0.1, 4)
     return gains
-
-
-def _energy(x: Tensor) -> Tensor:
-    """The total energy of the mirrored items at each frequency of the half spectrum."""
-    parts = [fourier.power(fourier.rfft(fourier.mirror(part))).sum((0, 1)) for part in x.split(32)]
-    energy = torch.stack(parts).sum(0)
-    energy[..., 1:-1] *= 2  # the half spectrum holds these once
-    return energy.flatten()

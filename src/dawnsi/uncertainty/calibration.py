@@ -32,8 +32,9 @@ def check_level(level: float) -> float:
 
 
 def scale_weights(shape: Shape, values: Tensor) -> Tensor:
-    """Spread `values` (scales, ...) over a half spectrum: (*frequencies, ...)."""
-    frequency = fourier.radial_frequency(shape, values.device)
+    """Spread `values` (scales, ...) over the coefficients of a DCT: (*shape, ...)."""
+    doubled = fourier.radial_frequency(tuple(2 * n for n in shape), values.device)
+    frequency = fourier.crop(doubled, shape)
     return interpolate(frequency, FREQUENCIES.to(values.device), values)
 
 
@@ -106,7 +107,6 @@ class Calibration(nn.Module):
 
     def deviations(self, own: Tensor, sigma: Tensor) -> Tensor:
         """Set the spread of deviations from the mean, (N, R, C, *spatial), scale by scale."""
-        doubled = fourier.mirror(own.flatten(1, 2))
-        gain = scale_weights(spatial_shape(doubled), self.at(sigma, self.scale_gain).T)
-        filtered = fourier.apply_filter(doubled, gain.movedim(-1, 0)[:, None])
-        return fourier.crop(filtered, spatial_shape(own[0])).reshape(own.shape)
+        gain = scale_weights(spatial_shape(own[0]), self.at(sigma, self.scale_gain).T)
+        spectrum = fourier.dct(own.flatten(1, 2)) * gain.movedim(-1, 0)[:, None]
+        return fourier.dct(spectrum, inverse=True).reshape(own.shape)
