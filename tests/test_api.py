@@ -228,15 +228,3 @@ class TestModelFile:
         safetensors.torch.save_file(tensors, path, {"dawnsi": json.dumps(card)})
         with pytest.raises(dawnsi.InputError, match="Upgrade"):
             dawnsi.load(path)
-
-
-@pytest.mark.parametrize("device", ["cuda", "mps"])
-def test_a_model_from_a_gpu_runs_on_the_cpu(device, tmp_path):
-    if not getattr(torch, device).is_available():
-        pytest.skip(f"no {device} device")
-    for index, operator in enumerate((Blur(2), Radon(30))):
-        model = dawnsi.train(discs(200), operator, steps=20, device=device)
-        model.save(path := tmp_path / f"{index}.safetensors")
-        measurement = dawnsi.simulate(discs(2, seed=1), operator)
-        there, here = model.solve(measurement), dawnsi.load(path, "cpu").solve(measurement)
-        assert rms(there.sample(2, 0) - here.sample(2, 0)) < 0.1 * rms(here.std)

@@ -1,8 +1,10 @@
 """Device and precision, picked from the machine."""
 
 import functools
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from dawnsi.errors import InputError
 
@@ -28,6 +30,19 @@ def _keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
+def queued(device: torch.device) -> bool:
+    """Whether work waits in a queue, which stalls whenever the host reads a value back."""
+    return device.type != "cpu"
+
+
+def upload(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """Values from the host, without waiting for the device's queue to drain."""
+    tensor = torch.as_tensor(values, dtype=dtype)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 @functools.cache
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the device multiplies bfloat16 natively. Emulated, it is slower than float32."""
@@ -46,7 +61,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 def chunks(items: int, pixels: int, device: torch.device) -> list[slice]:
     """Split `items` of `pixels` each into runs that stay in a CPU's cache, or fill a GPU."""
-    size = max(1, (2**16 if device.type == "cpu" else 2**22) // pixels)
+    size = max(1, (2**17 if device.type == "cpu" else 2**22) // pixels)
     return [slice(start, min(start + size, items)) for start in range(0, items, size)]
 
 

@@ -6,18 +6,20 @@ The outside is one slab an axis. A slab is periodic along all other axes, so on 
 into one small system a frequency. Solving those preconditions CG so well that a few steps suffice.
 """
 
+import functools
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from dawnsi import fourier
+from dawnsi import fourier, hardware
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.linalg import conjugate_gradient
 
 _PLAIN_STEPS = 40  # without the preconditioner
 _MOST_ENTRIES = 2**23  # in the slabs' inverses; past it, CG runs plain
-_LEVEL_STEP = math.log(4)
+_LEVEL_STEP, _RUNGS = math.log(4), 12  # the ladder of strengths, and its steps each way
 
 
 def mirrored(start: int, stop: int, n: int, device: torch.device) -> Tensor:
@@ -30,9 +32,7 @@ class OpenBorder:
     """For a blur with the power spectrum `gram` on `grid`, and measurements of size `frame`."""
 
     def __init__(self, gram: Tensor, frame: Shape, grid: Shape, symmetric: bool) -> None:
-        self._steps = (
-            3 if symmetric else 6
-        )  # under a symmetric PSF, a mirror is a close first guess
+        self._steps = 3 if symmetric else 6  # for a symmetric PSF, a mirror is a close first guess
         self.gram, self.frame, self.grid = gram, frame, grid
         self._outside = gram.new_ones(grid)
         fourier.crop(self._outside, frame).zero_()
@@ -40,9 +40,9 @@ class OpenBorder:
             axis: g - n for axis, (g, n) in enumerate(zip(grid, frame, strict=True)) if g > n
         }
         entries = sum(math.prod(grid) // grid[axis] * gap**2 for axis, gap in self._gaps.items())
-        self._preconditioned = entries // 2 <= _MOST_ENTRIES
+        self._entries, self._uses = entries // 2, 0
         self._natural = fourier.natural_spectrum(grid, gram.device)
-        self._inverses: dict[float, dict[int, Tensor]] = {}
+        self._inverses: dict[int, dict[int, Tensor]] = {}
 
     def fill(self, measurement: Tensor, signal_to_noise: Tensor) -> Tensor:
         """(N, C, *frame) → (N, C, *grid), given the prior's spectrum over σ²."""
@@ -56,30 +56,43 @@ class OpenBorder:
         def weigh(x: Tensor) -> Tensor:
             return fourier.apply_filter(x, precision).mul_(self._outside)
 
-        if not self._preconditioned:
+        if self._entries > _MOST_ENTRIES:
             return level + filled - conjugate_gradient(weigh, weigh(filled), _PLAIN_STEPS)
 
         # The slabs are solved for a natural spectrum of about the right strength, so that their
         # inverses can be kept.
         strength = ((signal_to_noise / self._natural).log() * self.gram).flatten(2).sum(2)
-        rungs = (
-            (strength / self.gram.sum() / _LEVEL_STEP)
-            .nan_to_num()
-            .clamp(-12, 12)
-            .round()
-            .expand(filled.shape[:2])
-            .flatten()
-        )
-        needed = rungs.unique().tolist()
-        self._inverses |= {
-            rung: self._invert(rung) for rung in needed if rung not in self._inverses
-        }
-        groups = [((rungs == rung).nonzero()[:, 0], self._inverses[rung]) for rung in needed]
+        rungs = (strength / self.gram.sum() / _LEVEL_STEP).nan_to_num().round()
+        solve = self._solver(rungs.clamp(-_RUNGS, _RUNGS).long().expand(filled.shape[:2]).flatten())
 
         def ease(x: Tensor) -> Tensor:
-            return self._solve_slabs(x.flatten(0, 1), groups).reshape(x.shape)
+            return self._solve_slabs(x.flatten(0, 1), solve).reshape(x.shape)
 
         return level + filled - conjugate_gradient(weigh, weigh(filled), self._steps, ease)
+
+    def _solver(self, rungs: Tensor) -> Callable[[int, Tensor], Tensor]:
+        """Applies each item's inverse for the slab on an axis, to (frequencies, gap, items)."""
+        self._uses += 1
+        small = self._entries * max(len(rungs), 2 * _RUNGS + 1) <= 4 * _MOST_ENTRIES
+        if hardware.queued(rungs.device) and self._uses > _RUNGS and small:
+            own = {axis: table[rungs + _RUNGS] for axis, table in self._all_inverses.items()}
+            return lambda axis, lines: torch.einsum("nfij,fjn->fin", own[axis], lines)
+        needed = rungs.unique().tolist()
+        self._inverses |= {x: self._invert(x) for x in needed if x not in self._inverses}
+        groups = [((rungs == rung).nonzero()[:, 0], self._inverses[rung]) for rung in needed]
+
+        def solve(axis: int, lines: Tensor) -> Tensor:
+            for members, inverses in groups:
+                lines[..., members] = inverses[axis] @ lines[..., members]
+            return lines
+
+        return solve
+
+    @functools.cached_property
+    def _all_inverses(self) -> dict[int, Tensor]:
+        """For every rung, so that a GPU in training need not tell the host which it needs."""
+        each = [self._invert(rung) for rung in range(-_RUNGS, _RUNGS + 1)]
+        return {axis: torch.stack([x[axis] for x in each]) for axis in self._gaps}
 
     def _cross_fade(self, x: Tensor) -> Tensor:
         """The first guess: from the mirror image of each border to that of the opposite one."""
@@ -92,7 +105,7 @@ class OpenBorder:
             x = torch.cat([x, after.lerp(before, fade)], 2 + axis)
         return x
 
-    def _invert(self, rung: float) -> dict[int, Tensor]:
+    def _invert(self, rung: int) -> dict[int, Tensor]:
         """For each slab, the inverse of K⁻¹ on it: (frequencies along it, gap, gap)."""
         variance = 1 + (self.gram * self._natural).cpu().double() * math.exp(rung * _LEVEL_STEP)
         kernel = torch.fft.irfftn(1 / variance + 1e-6, self.grid)
@@ -104,14 +117,12 @@ class OpenBorder:
             inverses[axis] = inverse.to(self.gram.dtype.to_complex()).to(self.gram.device)
         return inverses
 
-    def _solve_slabs(self, x: Tensor, groups: list[tuple[Tensor, dict[int, Tensor]]]) -> Tensor:
+    def _solve_slabs(self, x: Tensor, solve: Callable[[int, Tensor], Tensor]) -> Tensor:
         result = torch.zeros_like(x)
         for axis in self._gaps:
             slab, target = (y.movedim(1 + axis, 1)[:, self.frame[axis] :, ...] for y in (x, result))
             spectrum = _along_slab(slab)
-            lines = spectrum.flatten(2).permute(2, 1, 0).contiguous()
-            for members, inverses in groups:
-                lines[..., members] = inverses[axis] @ lines[..., members]
+            lines = solve(axis, spectrum.flatten(2).permute(2, 1, 0).contiguous())
             spectrum = lines.permute(2, 1, 0).reshape(spectrum.shape)
             target += (
                 fourier.irfft(spectrum, spatial_shape(slab))

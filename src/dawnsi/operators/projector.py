@@ -47,6 +47,7 @@ class Projector:
         phase = turns.frac_().float() * (-2 * math.pi)
         self._factor = torch.complex(size * phase.cos(), size * phase.sin())
         self._taper = torch.outer(*map(_inverse_taper, shape, self._grid))
+        self._moved: dict[str, tuple[Tensor, Tensor]] = {}
 
     def project(self, images: Tensor) -> Tensor:
         """(N, C, rows, columns) → (N, C, angles, detectors)."""
@@ -57,24 +58,31 @@ class Projector:
 
     def _project(self, images: Tensor) -> Tensor:
         (top, left), (rows, columns), parts = self._start, self._grid, []
+        taper, factor = self._tables(images)
         for x in self._parts(images):
-            x = pad(x * self._taper.to(x), (left, columns - left - self.shape[1]))
+            x = pad(x * taper, (left, columns - left - self.shape[1]))
             x = pad(torch.fft.fft(x).mT, (top, rows - top - self.shape[0]))
             spectrum = torch.fft.fft(x).permute(2, 1, 0).reshape(-1, len(x))
             lines = self._matrix.times(spectrum).T.reshape(len(x), self.views, -1)
-            views = torch.fft.ifft(lines * self._factor.to(x.device), norm="forward")
+            views = torch.fft.ifft(lines * factor, norm="forward")
             parts.append(views.real[..., : self.detectors])
         return torch.cat(parts).unflatten(0, images.shape[:2])
 
     def _back_project(self, sinograms: Tensor) -> Tensor:
         (top, left), parts = self._start, []
+        taper, factor = self._tables(sinograms)
         for x in self._parts(sinograms):
-            lines = torch.fft.fft(x, self._length) * self._factor.to(x.device).conj()
+            lines = torch.fft.fft(x, self._length) * factor.conj()
             spectrum = self._matrix.transpose.times(lines.flatten(1).T).T.unflatten(1, self._grid)
             half = torch.fft.ifft(spectrum, norm="forward")[..., left : left + self.shape[1]]
             image = torch.fft.ifft(half, dim=1, norm="forward")[:, top : top + self.shape[0]]
-            parts.append(image.real * self._taper.to(x))
+            parts.append(image.real * taper)
         return torch.cat(parts).unflatten(0, sinograms.shape[:2])
+
+    def _tables(self, like: Tensor) -> tuple[Tensor, Tensor]:
+        if (key := f"{like.dtype} {like.device}") not in self._moved:
+            self._moved = {key: (self._taper.to(like), self._factor.to(like.device))}
+        return self._moved[key]
 
     def _parts(self, x: Tensor) -> tuple[Tensor, ...]:
         return x.flatten(0, 1).split(max(1, _VALUES_AT_ONCE // math.prod(self._grid)))

@@ -12,6 +12,7 @@ from torch import Tensor
 from dawnsi import fourier
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.hardware import upload
 from dawnsi.layout import as_array
 from dawnsi.operators.base import NormalEquations, Operator, count, positive
 from dawnsi.operators.projector import Projector
@@ -121,10 +122,10 @@ class Radon(Operator):
 
     def filtered_back_projection(self, measurement: Tensor, window: Tensor | None = None) -> Tensor:
         """The classical inverse. `window` is a gain on the half spectrum of twice the detectors."""
-        detectors = measurement.shape[-1]
-        ramp = _ramp(detectors).to(measurement) * (1 if window is None else window)
+        detectors, device, dtype = measurement.shape[-1], measurement.device, measurement.dtype
+        ramp = upload(_ramp(detectors), device, dtype) * (1 if window is None else window)
         filtered = torch.fft.irfft(torch.fft.rfft(measurement, 2 * detectors) * ramp)
-        shares = measurement.new_tensor(self._arc_shares())[:, None]
+        shares = upload(self._arc_shares(), device, dtype)[:, None]
         return self.adjoint(filtered[..., :detectors] * shares)
 
     def normal_equations(

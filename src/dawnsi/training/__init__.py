@@ -3,7 +3,7 @@
 from dawnsi.training.budget import Budget, Progress, Record, no_progress
 from dawnsi.training.examples import Examples
 from dawnsi.training.flaws import Flawed
-from dawnsi.training.loop import Trainable, fit
+from dawnsi.training.loop import Trainable, batch_size, fit
 from dawnsi.training.run import Checkpoint
 from dawnsi.training.scaling import Scaling
 from dawnsi.training.schedule import Schedule
@@ -22,6 +22,7 @@ __all__ = [
     "Schedule",
     "Simulator",
     "Trainable",
+    "batch_size",
     "fit",
     "no_progress",
 ]

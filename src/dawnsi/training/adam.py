@@ -20,7 +20,9 @@ class Adam:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        used = [(x, x.grad, *state.values()) for x, state in self.state.items() if x.grad is not None]
+        used = [
+            (x, x.grad, *state.values()) for x, state in self.state.items() if x.grad is not None
+        ]
         if not used:
             return
         weights, gradients, means, squares, steps = map(list, zip(*used, strict=True))

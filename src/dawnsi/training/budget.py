@@ -5,7 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import torch
+
 from dawnsi.errors import InputError
+
+_STEPS_A_MINUTE = 1500
+_GPU_PACE = 10  # a cautious guess
 
 Progress = Callable[[str, float], None]
 """Told the name of the current stage and how much of it is done, from 0 to 1."""
@@ -28,6 +33,12 @@ class Budget:
             raise InputError("Give a budget in minutes or in steps, not both.")
         if not 0 < (self.minutes or self.steps or 0) < math.inf:
             raise InputError("The budget, in minutes or steps, must be above 0.")
+
+    def effort(self, device: torch.device) -> float:
+        """About how many minutes of a laptop's CPU the run is worth."""
+        if self.minutes is None:
+            return (self.steps or 0) / _STEPS_A_MINUTE
+        return self.minutes * (_GPU_PACE if device.type == "cuda" else 1)
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.start

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from dawnsi import ranks
 from dawnsi.errors import InputError
+from dawnsi.training import graphs
 from dawnsi.training.budget import Budget, Progress, Record
 from dawnsi.training.run import Checkpoint, Run
 from dawnsi.training.schedule import Schedule
@@ -32,6 +33,10 @@ class Trainable(nn.Module, ABC):
 
     def inner_weights(self) -> list[list[nn.Parameter]]:
         """The weights for Muon, by network. Adam trains the rest."""
+        return []
+
+    def steady_networks(self) -> list[nn.Module]:
+        """Those that run once a step at most, always on inputs of one shape."""
         return []
 
 
@@ -65,17 +70,21 @@ def fit(
     validation = [held_out.draw(size, power=schedule.noise_power) for _ in range(schedule.checked)]
     if checkpoint and checkpoint.path.exists():
         checkpoint.resume(run, training)
+    replayed = schedule.graphs and graphs.pays_back(training.device, budget)
+    replays = graphs.Graphs(learner.steady_networks() if replayed else [])
     count, sound, stopped = run.counters, run.snapshot(), 0.0
     budget = budget.after(earlier := count.seconds)
     began, saved = budget.elapsed() - count.seconds, budget.elapsed()
 
     while count.spent < 1 and not stopped:
-        _step(run, schedule, training, size)
+        with replays.step():
+            _step(run, schedule, training, size)
         now = budget.elapsed()
         spent = min(budget.spent(count.step, began, reserve), 1)
         count.spent, stopped, due = ranks.largest(spent, stop(), now - saved > SAVE_EVERY)
         count.seconds = now - began
-        checking = int(count.spent * _VALIDATIONS) > count.checks and count.step > 100
+        repeating = count.step > 100 and count.step * size > training.distinct  # so it may overfit
+        checking = repeating and int(count.spent * _VALIDATIONS) > count.checks
         if count.step % _INSPECT_EVERY == 0 or count.spent == 1 or checking or stopped or due:
             sound = _inspected(run, sound)
         if checking or count.spent == 1:
@@ -107,7 +116,8 @@ def _step(run: Run, schedule: Schedule, training: Simulator, size: int) -> None:
     rate = schedule.rate(count.step, count.spent) / 2**count.setbacks
     run.adam.step(rate * schedule.adam_rate)
     run.muon.step(rate * schedule.muon_rate, _MUON_DECAY)
-    learner.zero_grad()
+    for weight in run.weights:
+        weight.grad = None
     count.step += 1
     if count.step % _AVERAGE_EVERY == 1:
         with torch.no_grad():

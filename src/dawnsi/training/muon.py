@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from dawnsi.hardware import has_fast_bfloat16
-
 _MOMENTUM = 0.95
-_STEPS = 4
+_STEPS = 3
 
 
 class Muon:
@@ -41,12 +39,17 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of each of (B, rows, columns) near 1, by Newton-Schulz steps."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    x = matrices.bfloat16() if has_fast_bfloat16(matrices.device) else matrices
-    x = x * (matrices.flatten(1).norm(dim=1) + 1e-12).reciprocal().to(x.dtype)[:, None, None]
-    for _ in range(_STEPS):
-        gram = x @ x.mT
-        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.float()
+    # Each step multiplies from the left by a polynomial in the small Gram matrix, so the steps are
+    # gathered there, and the wide matrices are touched only twice.
+    gram = matrices @ matrices.mT
+    squared_norm = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
+    eye = torch.eye(gram.shape[1], device=gram.device)
+    gram, total = gram / squared_norm, eye * squared_norm.rsqrt()
+    for step in range(_STEPS):
+        factor = gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315).add_(eye, alpha=3.4445)
+        total = factor @ total
+        gram = factor @ gram @ factor if step + 1 < _STEPS else gram
+    return total @ matrices
 
 
 def _matrices(kernels: Sequence[Tensor]) -> Tensor:

@@ -8,6 +8,8 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
+from dawnsi.hardware import upload
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -29,7 +31,7 @@ class Scaling:
     ) -> Tensor:
         """Signals in inner units; or measurements, given the operator's `flat` response."""
         shifted = np.subtract(values, self._offset(flat), dtype=np.float64)
-        return torch.from_numpy((shifted / self.std).astype(np.float32, order="C")).to(device)
+        return upload((shifted / self.std).astype(np.float32, order="C"), device)
 
     def outward(self, values: Tensor, dtype: DTypeLike, flat: Tensor | None = None) -> np.ndarray:
         result = np.multiply(values.cpu().numpy(), self.std, dtype=dtype)

@@ -29,6 +29,8 @@ class Schedule:
     """Noise levels lie at u to this power along their range, for a uniform u."""
     checked: PositiveInt = 6
     """The batches of held-out examples that pick the weights to keep."""
+    graphs: bool = True
+    """On CUDA, replay the default model's networks as graphs, in a run that is long enough."""
 
     def rate(self, step: int, spent: float) -> float:
         """The factor on both rates, when a share `spent` of the run is over."""

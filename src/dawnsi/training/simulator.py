@@ -9,14 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dawnsi import fourier
+from dawnsi import fourier, hardware
 from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.hardware import upload
+from dawnsi.linalg import per_item
 from dawnsi.noise import Noise, Observation, Reading, observed
 from dawnsi.operators import Family, Operator
 from dawnsi.training.examples import Examples
 from dawnsi.training.scaling import Scaling
 
 _RANGE_PIXELS = 2**20  # of a large example, the part whose measured range stands for the whole
+_RESIDENT = 2**27  # values
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Batch:
 
     @functools.cached_property
     def seen(self) -> Observation:
+        if self.slope is None and self.operator.linear and not self.operator.has_holes:
+            return Observation(self.operator, self.measurement, self.sigma)
         slope = torch.zeros_like(self.sigma) if self.slope is None else self.slope
         centre = self.measurement.flatten(1).nanmean(1)
         return observed(self.operator, self.measurement, 0, Reading(self.sigma, slope, centre))
@@ -103,9 +108,7 @@ class Simulator:
             clean_range = self.scaling.measured_range(clean, flat)
         else:
             clean_range = torch.cat([self._whole_range(index) for index in indices])
-        fraction = (
-            clean.new_tensor((self.rng.permutation(size) + self.rng.random(size)) / size) ** power
-        )
+        fraction = self.floats((self.rng.permutation(size) + self.rng.random(size)) / size) ** power
         reading = clean + self.scaling.zero(flat) if level.gain else clean
         added, sigma = level.draw(reading, clean_range, fraction, self.generator)
         measurement = clean + added
@@ -114,9 +117,7 @@ class Simulator:
                 break
             item[:, torch.from_numpy(holes)] = torch.nan
         slope = level.slope(fraction) if level.gain else None
-        return Batch(
-            signal, measurement, sigma, clean_range, clean.new_tensor(altered), operator, slope
-        )
+        return Batch(signal, measurement, sigma, clean_range, self.floats(altered), operator, slope)
 
     def measure(
         self, operator: Operator, indices: list[int], altered: np.ndarray
@@ -127,23 +128,39 @@ class Simulator:
         return fourier.crop(scene, self.patch, margin), operator.observe(scene)
 
     def scenes(self, indices: list[int], altered: Any, margin: Shape) -> Tensor:
-        scenes = [self._scene(*item, margin) for item in zip(indices, altered, strict=True)]
-        return self.scaling.inward(np.stack(scenes), self.device)
+        if not any(margin) and self._resident is not None:
+            scenes = self._resident[upload(indices, self.device)]
+        else:
+            cut = [self.examples.scene(index, self.patch, margin, self.rng) for index in indices]
+            scenes = self.scaling.inward(np.stack(cut), self.device)
+        return self._altered(scenes, altered, margin) if any(altered) else scenes
 
-    def _scene(self, index: int, altered: bool, margin: Shape) -> np.ndarray:
-        scene = self.examples.scene(index, self.patch, margin, self.rng)
-        if not altered or self.is_vector:
-            return scene
-        *flips, turn, shuffle = self.rng.random(scene.ndim + 1) < 0.5
-        scene = np.flip(scene, tuple(1 + np.flatnonzero(flips)))
-        if (
-            turn
-            and scene.ndim > 2
-            and scene.shape[-1] == scene.shape[-2]
-            and margin[-1] == margin[-2]
-        ):
-            scene = scene.swapaxes(-1, -2)
-        return scene[self.rng.permutation(3)] if shuffle and len(scene) == 3 else scene
+    def floats(self, values: Any) -> Tensor:
+        return upload(values, self.device, torch.float32)
+
+    @functools.cached_property
+    def _resident(self) -> Tensor | None:
+        """All the examples, on a GPU, if each is one patch. Others are cut on the host."""
+        examples = self.examples
+        fits = examples.shapes == {self.patch} and examples.pixels * examples.channels <= _RESIDENT
+        if not (fits and hardware.queued(self.device)):
+            return None
+        return self.scaling.inward(np.stack(examples.signals), self.device)
+
+    def _altered(self, scenes: Tensor, altered: Any, margin: Shape) -> Tensor:
+        if self.is_vector:
+            return scenes
+        coins = (self.rng.random((scenes.ndim, len(scenes))) < 0.5) & altered
+        turn, shuffle, *flips = (per_item(x, scenes) for x in upload(coins, self.device))
+        for axis, flip in enumerate(flips, start=2):
+            scenes = scenes.flip(axis).where(flip, scenes)
+        if flips[1:] and self.patch[-1] == self.patch[-2] and margin[-1] == margin[-2]:
+            scenes = scenes.mT.where(turn, scenes).contiguous()
+        if scenes.shape[1] == 3:
+            order = upload(self.rng.random(scenes.shape[:2]).argsort(), self.device)
+            rows = torch.arange(len(scenes), device=self.device)[:, None]
+            scenes = scenes[rows, order].where(shuffle, scenes)
+        return scenes
 
     @property
     def is_vector(self) -> bool:
