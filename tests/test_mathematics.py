@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from signals import field_spectrum, gaussian_fields, rms
 
 from dawnsi import fourier
-from dawnsi.flow import adams, interpolant
+from dawnsi.flow import adams, interpolant, two_calls
 from dawnsi.linalg import conjugate_gradient, interpolate
 from dawnsi.nets import UNet, UNetShape
 from dawnsi.noise import Observation
@@ -45,6 +45,14 @@ def test_dct_is_scipys(shape):
     )
 
 
+@pytest.mark.parametrize("shape", [(7, 12), (3, 301)])
+def test_the_inverse_dct_is_scipys(shape):
+    x = np.random.default_rng(0).standard_normal((1, 1, *shape))
+    found = fourier.dct(torch.tensor(x), inverse=True)
+    np.testing.assert_allclose(found, scipy.fft.idctn(x, norm="ortho"), atol=1e-12)
+    np.testing.assert_allclose(fourier.dct(found), x, atol=1e-12)
+
+
 def test_a_spectrum_keeps_its_values_on_another_grid():
     def spectrum(grid):
         return (1 + 20 * fourier.radial_frequency(grid).square()).reciprocal()
@@ -61,6 +69,15 @@ def test_the_integrator_is_of_second_order_or_better():
 
     assert error(9) < 0.015 * math.e
     assert error(18) < error(9) / 4
+
+
+@pytest.mark.parametrize("std", [0.6, 0.8, 1.25, 2])
+def test_two_calls_carry_a_gaussian_to_its_width(std):
+    def velocity(x, time):
+        sin, cos = math.sin(time * math.pi / 2), math.cos(time * math.pi / 2)
+        return x * (std**2 - 1) * sin * cos / (cos**2 + (std * sin) ** 2) * math.pi / 2
+
+    assert two_calls(velocity, torch.ones(1)).item() == pytest.approx(std, rel=0.05)
 
 
 def test_the_interpolant_is_the_straight_path_rescaled():
@@ -87,6 +104,14 @@ def test_the_network_keeps_any_shape_and_starts_at_zero(shape):
     net = UNet(len(shape), 2, 3, 1, UNetShape((4, 8), (1, 1), (1,)))
     output, _ = net(torch.randn(2, 2, *shape), torch.randn(2, 1))
     assert torch.equal(output, torch.zeros(2, 3, *shape))
+
+
+@pytest.mark.parametrize("shape", [(28, 28), (9, 20)])
+def test_a_network_reads_the_features_of_a_deeper_one(shape):
+    deep = UNet(2, 1, 1, 1, UNetShape((4, 4, 4), (1, 1, 1), (1, 1)))
+    shallow = UNet(2, 1, 1, 1, UNetShape((4, 4), (1, 1), (1,)))
+    x, scalars = torch.randn(2, 1, *shape), torch.randn(2, 1)
+    assert shallow(x, scalars, deep(x, scalars)[1][:2])[0].shape == x.shape
 
 
 def known_prior(grid):

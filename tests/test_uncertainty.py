@@ -65,7 +65,7 @@ def test_intervals_and_samples_hold(model, truth, noise):
     assert [ratios["pixel"], ratios["4x4"]] == pytest.approx([1, 1], abs=0.1)
 
 
-def test_a_sample_takes_four_velocity_calls_and_the_mean_one_encoder_call(model, measurement):
+def test_a_sample_takes_two_velocity_calls_and_the_mean_one_encoder_call(model, measurement):
     calls = []
     hooks = [
         getattr(model.method, name).register_forward_hook(lambda *_, name=name: calls.append(name))
@@ -74,7 +74,7 @@ def test_a_sample_takes_four_velocity_calls_and_the_mean_one_encoder_call(model,
     posterior = model.solve(measurement[0])
     assert calls == ["encoder"]
     posterior.sample(32)
-    assert calls.count("velocity") == 4
+    assert calls.count("velocity") == 2
     for hook in hooks:
         hook.remove()
 

@@ -1,6 +1,6 @@
 """The path from source to data, and its integrators. None of them knows of the network."""
 
-from dawnsi.flow.integrators import adams, runge_kutta, stochastic_heun
+from dawnsi.flow.integrators import adams, runge_kutta, stochastic_heun, two_calls
 from dawnsi.flow.path import antithetic, endpoint, interpolant, straight
 
 __all__ = [
@@ -11,4 +11,5 @@ __all__ = [
     "runge_kutta",
     "stochastic_heun",
     "straight",
+    "two_calls",
 ]

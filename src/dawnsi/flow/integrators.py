@@ -42,6 +42,16 @@ def stochastic_heun(
     return x
 
 
+def two_calls(velocity: Velocity, x: Tensor) -> Tensor:
+    """A two-stage Runge-Kutta rule for the rescaled path, whose velocity starts at zero.
+
+    Its constants are distilled: fitted by least squares to where 23 calls end, on trained models.
+    """
+    early = velocity(x, 0.3)
+    late = velocity(x.add(early, alpha=0.72), 0.67)
+    return _advance(x, [early, late], [0.44, 0.4])
+
+
 def adams(
     velocity: Velocity, x: Tensor, times: tuple[float, ...], first: Tensor, order: int = 2
 ) -> Tensor:

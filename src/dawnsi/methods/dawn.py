@@ -1,29 +1,41 @@
 """The default model for one linear operator: f is a regularised inverse, and E one network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from dawnsi.hardware import mixed_precision
 from dawnsi.linalg import by_channel, interpolate
-from dawnsi.methods.residual_flow import KNOTS, Encoding, FlowSettings, ResidualFlow
+from dawnsi.methods.encoding import Encoding
+from dawnsi.methods.residual_flow import KNOTS, FlowSettings, ResidualFlow
 from dawnsi.nets import UNet, UNetShape
 from dawnsi.noise import Noise, Observation
 from dawnsi.operators import Function, Operator
-from dawnsi.training import Budget, Simulator
+from dawnsi.training import Budget, Schedule, Simulator, batch_size
 
 _PRIOR_WEIGHTS = (1.0, 0.1)  # of the two regularised inverses
+_SHORT = 2.5  # minutes, under which many steps of a small network beat few of a large one
+_EMPTY = 0.3  # the share of values at the lowest, from which examples have an empty ground
 
 
 @dataclass(frozen=True, kw_only=True)
 class DawnSettings(FlowSettings):
     uneven: bool = False
     """Whether the encoder is shown where values are missing, and where the noise is loud."""
+    top: NonNegativeFloat = 0
+    """If not 0, the examples' highest value in inner units, and the encoder can draw each pixel of
+    the mean to that or to their lowest. So it need not cancel the ringing on an empty ground."""
 
 
-def encoder_for(budget: Budget) -> UNetShape:
-    width = 64 if (budget.minutes or 0) >= 10 or (budget.steps or 0) >= 15_000 else 48
+def encoder_for(budget: Budget, device: torch.device) -> UNetShape:
+    effort = budget.effort(device)
+    return _encoder(96 if effort >= 120 else 64 if effort >= 10 else 48)
+
+
+def _encoder(width: int) -> UNetShape:
     return UNetShape((width, 2 * width), down=(1, 2), up=(1,))
 
 
@@ -31,6 +43,7 @@ class Dawn(ResidualFlow):
     name = "dawn"
     Settings = DawnSettings
     settings: DawnSettings
+    std_weight = 0.05
 
     log_error: Tensor
     """At each knot, the log RMS error of the regularised inverse: the unit of the outputs."""
@@ -39,19 +52,26 @@ class Dawn(ResidualFlow):
         super().__init__(operator, settings)
         channels, ndim, self.uneven = settings.channels, len(settings.patch), settings.uneven
         self.inpaints = operator.has_holes
-        self.encoder = UNet(ndim, 2 * channels + self.uneven, 2 * channels, 3, settings.encoder)
+        outputs = (4 if settings.top else 2) * channels
+        self.encoder = UNet(ndim, 2 * channels + self.uneven, outputs, 3, settings.encoder)
         self.velocity = UNet(ndim, 2 * channels, channels, 6, settings.velocity)
         self.context = self.velocity.projections(settings.encoder.widths)
         self.register_buffer("log_error", torch.zeros(KNOTS, *self.prior.mean.shape))
 
     @classmethod
     def defaults(cls, training: Simulator, budget: Budget, published: bool) -> DawnSettings:
-        return DawnSettings(
+        settings = DawnSettings(
             channels=training.examples.channels,
             patch=training.patch,
-            encoder=encoder_for(budget),
+            encoder=encoder_for(budget, training.device),
             uneven=bool(training.noise.gain) or training.operator.has_holes,
+            top=_top(training),
         )
+        if len(training.patch) != 2 or budget.effort(training.device) >= _SHORT:
+            return settings
+        schedule = Schedule(batch=max(round(0.68 * batch_size(training)), 2), muon_rate=0.016)
+        velocity = replace(settings.velocity, down=(0, 1))
+        return replace(settings, encoder=_encoder(32), velocity=velocity, schedule=schedule)
 
     def believed(self, estimate: Tensor) -> Tensor:
         """Gaps and aliasing pass for noise, so there an estimate past the trained range says
@@ -69,8 +89,12 @@ class Dawn(ResidualFlow):
             inputs.append(seen.boxed(seen.confidence()))
         with mixed_precision(inverse.device):
             output, features = self.encoder(torch.cat(inputs, dim=1), scalars)
-        correction, spread = output.chunk(2, dim=1)
-        return Encoding.of(inverse + unit * correction, spread, unit, scalars, log_sigma, features)
+        correction, spread, *gates = output.split(self.settings.channels, dim=1)
+        mean = inverse + unit * correction
+        if gates:
+            mean = mean * (3 * gates[0] + 2).sigmoid()
+            mean = mean + (self.settings.top - mean) * (3 * gates[1] - 3).sigmoid()
+        return Encoding.of(mean, spread, unit, scalars, log_sigma, features)
 
     @torch.no_grad()
     def prepare(self, training: Simulator) -> None:
@@ -86,3 +110,10 @@ class Dawn(ResidualFlow):
             unit = by_channel(error).square().mean(1).sqrt().clamp(min=1e-5)
             self.log_error[knot] = unit.log().reshape_as(self.prior.mean)
             self.source_spectrum[knot] = self.spectra(error / self.log_error[knot].exp()).mean(0)
+
+
+def _top(training: Simulator) -> float:
+    signals, scaling = training.examples.signals, training.scaling
+    some = (x.flat[:: 1 + x.size // 4093] for x in signals[:: 1 + len(signals) // 256])
+    empty = np.mean([np.mean(x == scaling.low) for x in some]) >= _EMPTY
+    return (scaling.high - scaling.low) / scaling.std if empty else 0

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from dawnsi.hardware import mixed_precision
 from dawnsi.methods.dawn import encoder_for
+from dawnsi.methods.encoding import Encoding
 from dawnsi.methods.guess import VECTOR, Guess, GuessSettings
-from dawnsi.methods.residual_flow import VELOCITY, Encoding, FlowSettings, ResidualFlow
+from dawnsi.methods.residual_flow import VELOCITY, FlowSettings, ResidualFlow
 from dawnsi.noise import Observation
 from dawnsi.operators import Operator
 from dawnsi.training import Batch, Budget, Simulator
@@ -47,7 +48,7 @@ class DawnDirect(ResidualFlow):
         steps = 32 if training.is_vector else 12  # a posterior with several modes needs many
         return DirectSettings(
             **Guess.settings_for(training),
-            encoder=VECTOR if training.is_vector else encoder_for(budget),
+            encoder=VECTOR if training.is_vector else encoder_for(budget, training.device),
             velocity=VECTOR if training.is_vector else VELOCITY,
             times=tuple(1 - (1 - step / steps) ** 1.5 for step in range(steps + 1)),
             told=training.noise.low < training.noise.high,

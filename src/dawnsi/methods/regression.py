@@ -40,7 +40,7 @@ class Regression(Learned):
 
     @classmethod
     def defaults(cls, training: Simulator, budget: Budget, published: bool) -> RegressionSettings:
-        network = VECTOR if training.is_vector else encoder_for(budget)
+        network = VECTOR if training.is_vector else encoder_for(budget, training.device)
         return RegressionSettings(
             **Guess.settings_for(training), network=network, schedule=Schedule(augment=False)
         )

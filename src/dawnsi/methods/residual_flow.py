@@ -8,21 +8,21 @@ subclasses.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import elu
 
 from dawnsi import fourier, ranks
 from dawnsi.errors import InputError
-from dawnsi.flow import adams, interpolant
+from dawnsi.flow import adams, interpolant, two_calls
 from dawnsi.fourier import Shape, spatial_shape
-from dawnsi.hardware import mixed_precision
+from dawnsi.hardware import chunks, mixed_precision
 from dawnsi.linalg import interpolate, item_mean, per_item
 from dawnsi.methods.base import Learned, Settings
+from dawnsi.methods.encoding import Encoding
 from dawnsi.nets import UNetShape
 from dawnsi.noise import Observation
 from dawnsi.operators import Operator
@@ -31,10 +31,8 @@ from dawnsi.training import Batch, Simulator
 
 KNOTS = 8  # noise levels at which tables are kept
 VELOCITY = UNetShape((32, 64), down=(1, 1), up=(1,))
-_STD_FLOOR = 0.02  # as a share of the regularised inverse's error
 _SOURCE_FLOOR = 0.01
 _LARGEST_RESIDUAL = 10.0
-_STD_LOSS_WEIGHT = 0.2
 _SCALE_LOSS_WEIGHT, _SCALE_LOSS_FLOOR = 2.0, 0.05
 _COARSE = 0.15  # cycles a pixel
 _SPECTRUM_MEMORY = 0.01  # weight of one item in the running spectrum
@@ -45,42 +43,24 @@ _FIT_PIXELS = 2**20
 class FlowSettings(Settings):
     encoder: UNetShape
     velocity: UNetShape = VELOCITY
-    times: tuple[float, ...] = (0, 0.24, 0.46, 0.67, 0.86, 1)
-    """The sampler's grid. Each inner point costs one velocity call."""
+    times: tuple[float, ...] = ()
+    """A grid for the sampler, whose inner points cost one call each. With none, it takes two."""
 
     def __post_init__(self) -> None:
-        if list(self.times) != sorted({0, 1, *(time for time in self.times if 0 < time < 1)}):
+        inner = (time for time in self.times if 0 < time < 1)
+        if self.times and list(self.times) != sorted({0, 1, *inner}):
             raise ValueError("times must rise from 0 to 1")
         if len(self.velocity.widths) > len(self.encoder.widths):
             raise ValueError("the velocity network cannot have more levels than the encoder")
-
-
-class Encoding(NamedTuple):
-    mean: Tensor
-    std: Tensor
-    relative_std: Tensor
-    scalars: Tensor
-    log_sigma: Tensor
-    features: list[Tensor]
-    colour: Tensor | None = None
-    """A factor on the source's spectrum that the operator brings."""
-
-    @classmethod
-    def of(cls, mean: Tensor, spread: Tensor, unit: Tensor, *rest: Any) -> "Encoding":
-        relative_std = _STD_FLOOR + 1 + elu(spread)  # exp below 1, linear above
-        return cls(mean, unit * relative_std, relative_std, *rest)
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Encoding":
-        mean, std, relative_std, scalars, log_sigma = map(change, self[:5])
-        features = list(map(change, self.features))
-        colour = None if self.colour is None else change(self.colour)
-        return Encoding(mean, std, relative_std, scalars, log_sigma, features, colour)
 
 
 class ResidualFlow(Learned):
     calibrated = True
     flow_every, flow_share = 2, 0.7
     """The steps, and the part of their batch, that train the velocity."""
+    std_weight = 0.2
+    worst_ratio = math.inf
+    """An item whose squared error passes its variance by more than this gets no more of a say."""
 
     settings: FlowSettings
     encoder: Any
@@ -103,6 +83,9 @@ class ResidualFlow(Learned):
     def inner_weights(self) -> list[list[nn.Parameter]]:
         return [self.encoder.inner_weights(), self.velocity.inner_weights()]
 
+    def steady_networks(self) -> list[nn.Module]:
+        return [self.encoder, self.velocity]
+
     def usable_sigma(self, sigma: Tensor) -> Tensor:
         return sigma.clamp(min=self.knots[0].exp())
 
@@ -110,23 +93,20 @@ class ResidualFlow(Learned):
         return self._encoded(seen)[:2]
 
     def deviations(self, seen: Observation, mean: Tensor, white: Tensor) -> Tensor:
-        encoding, parts = self._encoded(seen), []
+        encoding = self._encoded(seen)
         with mixed_precision(white.device):
             encoding = self._project(encoding)
-        for some in white.split(
-            max(1, _FIT_PIXELS // 16 // white[:, 0, 0].numel()) if white.is_cpu else len(white[0]),
-            1,
-        ):
-            parts.append(self._transport(some, encoding).reshape(some.shape))
-        return torch.cat(parts, 1)
+        draws = chunks(white.shape[1], white[:, 0, 0].numel(), white.device)
+        return torch.cat([self._transport(white[:, some], encoding) for some in draws], 1)
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         encoding = self._encoded(self.taught(batch), batch.altered)
         error, std = batch.signal - encoding.mean, encoding.std
         mean_loss = _mean_loss(error, std.detach())
         residual = error.detach() / std
-        std_loss = (residual.square() / 2 + std.log()).mean()
-        loss = mean_loss + _STD_LOSS_WEIGHT * std_loss
+        squares = item_mean(residual.square())
+        std_loss = (squares / 2 + item_mean(std.log())) * self._say(squares / 2)
+        loss = (mean_loss * self._say(mean_loss) + self.std_weight * std_loss).mean()
         if step % self.flow_every:
             return loss
         residual = residual.detach().clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
@@ -172,23 +152,29 @@ class ResidualFlow(Learned):
         """Signals as a network's channels. To a colour network, grey is three equal colours."""
         return torch.cat([x.expand(-1, self.settings.channels, *x.shape[2:]) for x in parts], 1)
 
+    def _say(self, ratio: Tensor) -> Tensor:
+        return (ratio.detach() / self.worst_ratio).clamp(min=1).reciprocal()
+
     def _encoded(self, seen: Observation, altered: Tensor | None = None) -> Encoding:
         altered = torch.zeros_like(seen.sigma) if altered is None else altered
         return self.encode(seen.at(self.usable_sigma(seen.sigma)), altered)
 
     def _transport(self, white: Tensor, encoding: Encoding) -> Tensor:
         if len(white) > 1:  # one item broadcasts over its samples as it is
-            encoding = encoding.map(lambda x: _repeat(x, white.shape[1]))
+            encoding = encoding.repeated(white.shape[1])
         source = self._source(white.flatten(0, 1), encoding)
 
         def velocity(z: Tensor, time: float) -> Tensor:
-            times = torch.full_like(encoding.log_sigma, time)
-            return self._velocity(z, times, encoding) * (math.pi / 2)
+            now = torch.full_like(encoding.log_sigma, time)
+            return self._velocity(z, now, encoding) * (math.pi / 2)
 
         with mixed_precision(white.device):
-            # At the start the velocity is E[z | b], which is zero since m is the mean.
-            residual = adams(velocity, source, self.settings.times, first=torch.zeros_like(source))
-        return residual * encoding.std
+            if times := self.settings.times:
+                # At the start the velocity is E[z | b], which is zero since m is the mean.
+                residual = adams(velocity, source, times, first=torch.zeros_like(source))
+            else:
+                residual = two_calls(velocity, source)
+        return (residual * encoding.std).reshape(white.shape)
 
     def _flow_loss(
         self, residual: Tensor, encoding: Encoding, share: tuple[int, int], rng: torch.Generator
@@ -199,9 +185,8 @@ class ResidualFlow(Learned):
         """
         (rank, processes), device = share, residual.device
         size = math.ceil(len(residual) * processes * self.flow_share)
-        white = torch.randn(size, *residual.shape[1:], device=device, generator=rng)[
-            rank::processes
-        ]
+        white = torch.randn(size, *residual.shape[1:], device=device, generator=rng)
+        white = white[rank::processes]
         jitter = torch.rand(size, device=device, generator=rng)
         time = ((torch.arange(size, device=device) + jitter) / size)[rank::processes]
         if idle := not len(time):  # every process must have a gradient to send
@@ -271,11 +256,4 @@ def _mean_loss(error: Tensor, std: Tensor) -> Tensor:
     item, calm pixels count a little more, which helps SSIM and costs no PSNR.
     """
     weight = (std + 0.1 * per_item(item_mean(std), std)).rsqrt()
-    return (item_mean(weight * error.square()) / item_mean(weight * std.square())).mean()
-
-
-def _repeat(x: Tensor, repeats: int) -> Tensor:
-    """Each item `repeats` times, with channels still last in memory."""
-    if x.ndim == 1:
-        return x.repeat_interleave(repeats)
-    return x.movedim(1, -1).repeat_interleave(repeats, dim=0).movedim(-1, 1)
+    return item_mean(weight * error.square()) / item_mean(weight * std.square())

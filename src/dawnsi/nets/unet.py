@@ -41,7 +41,10 @@ class _Block(nn.Module):
 
     def forward(self, h: Tensor, embedding: Tensor) -> Tensor:
         scale, shift = spread(self.modulation(embedding), h).chunk(2, dim=1)
-        return self.second(silu(torch.addcmul(shift, self.first(silu(h)), scale))).add_(h)
+        inner = self.first(silu(h))
+        if torch.is_grad_enabled():
+            return self.second(silu(torch.addcmul(shift, inner, scale))).add_(h)
+        return self.second(silu(torch.addcmul(shift, inner, scale, out=inner), True)).add_(h)
 
 
 class UNet(nn.Module):
@@ -94,7 +97,7 @@ class UNet(nn.Module):
         features = []
         for level, blocks in enumerate(self.down):
             h = self.shrink[level - 1](h) if level else h
-            h = h + context[level] if context else h
+            h = h + crop(context[level], spatial_shape(h)) if context else h
             for block in blocks.children():
                 h = block(h, embedding)
             features.append(h)
