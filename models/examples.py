@@ -13,6 +13,9 @@ PHOTOGRAPHS = {
     "backgrounds/mate/nature/{}.jpg": "Dune Garden LadyBird RainDrops TwoWings YellowFlower",
     "wallpapers/{}/contents/images/2560x1600.jpg": "BytheWater ColdRipple ColorfulCups EveningGlow "
     "FallenLeaf Grey OneStandsOut Path",
+    "palapeli/collection/{}.jpg": "castle-maintenon cincinnati-bridge citrus-fruits "
+    "european-honey-bee panther-chameleon-female",
+    "libjxl-testdata/*/wesaturate/500px/*_{}_srgb8.png": "keong_macan riaphotographs bliznaca",
 }
 CT_SIDE = 96
 
@@ -39,7 +42,8 @@ def crops(pictures, side, each, rng):
 
 def for_blur(share):
     rng = np.random.default_rng(0)
-    return [*crops(photographs(share), 192, 8, rng), *procedural.pictures(400, 192, rng)]
+    pictures = [*crops(photographs(share), 192, 8, rng), *procedural.pictures(640, 192, rng)]
+    return [with_grain(picture, rng) for picture in pictures]
 
 
 def for_ct(share, heads):
@@ -56,11 +60,8 @@ def for_ct(share, heads):
     return examples
 
 
-def with_grain(examples):
+def with_grain(picture, rng):
     """A sharp photograph has grain of its own, which no blurred shot of it can reveal."""
-    rng, grainy = np.random.default_rng(1), []
-    for picture in examples:
-        grey, coloured = (rng.standard_normal((*picture.shape[:2], n), np.float32) for n in (1, 3))
-        strength = np.float32(max(rng.uniform(-0.003, 0.012), 0))
-        grainy.append((picture + strength * (grey + np.float32(0.4) * coloured)).clip(0, 1))
-    return grainy
+    grey, coloured = (rng.standard_normal((*picture.shape[:2], n), np.float32) for n in (1, 3))
+    strength = np.float32(max(rng.uniform(-0.004, 0.012), 0) * min(picture.mean() / 0.3, 1))
+    return (picture + strength * (grey + np.float32(0.4) * coloured)).clip(0, 1)

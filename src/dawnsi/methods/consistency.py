@@ -7,11 +7,15 @@ import torch
 from torch import Tensor
 
 from dawnsi import fourier
+from dawnsi.fourier import Shape
 from dawnsi.linalg import item_mean, per_item
 from dawnsi.noise import Observation
 from dawnsi.operators import System
 from dawnsi.priors import StationaryGaussian
 from dawnsi.solvers import PowerLaw, air_level, gaussian_step, total_variation
+
+_WIDEST_RIM = 12
+_RIM_STEP = 4  # so that the rim is whole pixels at each level of a network
 
 
 class Consistency(Protocol):
@@ -19,7 +23,10 @@ class Consistency(Protocol):
     sigma: Tensor
     signal_to_noise: Tensor
     """The prior's spectrum over σ², on the system's grid."""
+    rim: Shape
+    """How far, on each side, estimates go on beyond the frame."""
     start: Tensor
+    confidence: Tensor
 
     def steps(self, x: Tensor, white: Tensor, natural: Tensor) -> tuple[Tensor, Tensor]:
         """Two steps towards the data, as if the error of x were white, or like a signal.
@@ -34,11 +41,19 @@ def posterior_spectrum(problem: Consistency) -> Tensor:
 
 
 class Filtered:
-    """For a blur, where each step is a filter. The scene beyond the frame stays as first
-    guessed."""
+    """For a blur, where each step is a filter.
+
+    The networks also estimate a rim of the scene beyond the frame: an edge out there that is left
+    soft rings far into the picture.
+    """
 
     def __init__(self, seen: Observation, prior: StationaryGaussian) -> None:
         self.system, self.sigma, self._prior = seen.system(), seen.sigma, prior
+        self._margin = seen.operator.margin(len(seen.shape))
+        self.rim = tuple(min(m // _RIM_STEP * _RIM_STEP, _WIDEST_RIM) for m in self._margin)
+        self._axes = tuple(range(-len(self.rim), 0))
+        self._view = tuple(n + 2 * rim for n, rim in zip(seen.shape, self.rim, strict=True))
+        self.confidence = seen.confidence(self.system, self._viewed)
         spectrum = fourier.resample_spectrum(prior.spectrum, prior.shape, self.system.grid)
         ratio = self.signal_to_noise = spectrum / per_item(seen.sigma.square(), seen.values)
         centred = prior.decorrelate(seen.values - prior.mean)
@@ -49,14 +64,28 @@ class Filtered:
     def steps(self, x: Tensor, white: Tensor, natural: Tensor) -> tuple[Tensor, Tensor]:
         left, gram = self._left, self.system.gram
         if x is not self.start:
-            moved = self._prior.decorrelate(x - self.start)
-            left = left - gram * fourier.rfft(moved, self.system.grid)
+            left = left - self._shown(self._prior.decorrelate(x - self.start))
         ratios = (white, natural * self.signal_to_noise)
         first, second = (self._signal(left * (ratio / (ratio * gram + 1))) for ratio in ratios)
         return first, second
 
+    def _shown(self, moved: Tensor) -> Tensor:
+        """The spectrum of AᵀA `moved`."""
+        system = self.system
+        if not any(self._margin):
+            return system.gram * fourier.rfft(moved, system.grid)
+        scene = moved.new_zeros(*moved.shape[:2], *system.grid)
+        fourier.crop(scene, self._view).copy_(moved)
+        scene = scene.roll([-rim for rim in self.rim], self._axes)
+        return fourier.rfft(system.adjoint(system.forward(scene)))
+
     def _signal(self, spectrum: Tensor) -> Tensor:
-        return self._prior.recolour(self.system.crop(fourier.irfft(spectrum, self.system.grid)))
+        return self._prior.recolour(self._viewed(fourier.irfft(spectrum, self.system.grid)))
+
+    def _viewed(self, scene: Tensor) -> Tensor:
+        return fourier.crop(
+            scene.roll(self.rim, self._axes) if any(self.rim) else scene, self._view
+        )
 
 
 class Iterated:
@@ -69,6 +98,8 @@ class Iterated:
             fit = PowerLaw(seen)
             self.system, self.signal_to_noise = fit.system, fit.signal_to_noise
             self.start = total_variation(fit, steps=steps, floor=air_level(seen))
+        self.rim: Shape = (0,) * len(seen.shape)
+        self.confidence = seen.confidence(self.system)
 
     def steps(self, x: Tensor, white: Tensor, natural: Tensor) -> tuple[Tensor, Tensor]:
         residual = self._seen.values - self.system.forward(x)

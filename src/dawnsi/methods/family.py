@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -12,13 +13,8 @@ from dawnsi import fourier, grids
 from dawnsi.hardware import mixed_precision
 from dawnsi.linalg import item_mean, per_item
 from dawnsi.methods.consistency import Consistency, Filtered, Iterated, posterior_spectrum
-from dawnsi.methods.residual_flow import (
-    KNOTS,
-    Encoding,
-    FlowSettings,
-    ResidualFlow,
-    narrowed,
-)
+from dawnsi.methods.encoding import Encoding
+from dawnsi.methods.residual_flow import KNOTS, FlowSettings, ResidualFlow, narrowed
 from dawnsi.nets import UNet, UNetShape
 from dawnsi.noise import Noise, Observation
 from dawnsi.operators import Operator
@@ -28,6 +24,7 @@ _BANDS = (0.04, 0.1, 0.2, 0.35)  # cycles a pixel, around which the networks are
 _SCALARS = 5 + len(_BANDS)
 _COLOUR_FLOOR = 0.03
 _TV_STEPS = 40
+_WIDEST_GATE = 6  # unbounded, each stage would square a bright point, until it overflows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +40,7 @@ class DawnFamily(ResidualFlow):
     settings: FamilySettings
     uneven, inpaints = True, False
     flow_every, flow_share = 2, 0.5
+    std_weight, worst_ratio = 0.1, 1.5
     reach = 40
 
     def __init__(self, operator: Operator, settings: FamilySettings) -> None:
@@ -74,6 +72,9 @@ class DawnFamily(ResidualFlow):
         networks = (*self.stages, self.encoder)
         return [[x for net in networks for x in net.inner_weights()], self.velocity.inner_weights()]
 
+    def steady_networks(self) -> list[nn.Module]:
+        return []  # the rim follows each batch's operator
+
     def encode(self, seen: Observation, altered: Tensor) -> Encoding:
         prior = self.prior.of_channels(seen.values.shape[1])
         local = seen.operator.local
@@ -84,7 +85,6 @@ class DawnFamily(ResidualFlow):
         log_sigma, grey = seen.sigma.log(), torch.full_like(altered, x.shape[1] == 1)
         facts = [*self.noise_scalars(log_sigma), altered, grey, unit.flatten().log() + 1.5]
         scalars = torch.cat([torch.stack(facts, dim=1), _passed(problem)], dim=1)
-        confidence = seen.confidence(problem.system)
         features: list[Tensor] = []
 
         networks, links = (*self.stages, self.encoder), (nn.ModuleList(), *self.links)
@@ -98,8 +98,11 @@ class DawnFamily(ResidualFlow):
                     project(level)
                     for project, level in zip(link.children(), features, strict=False)
                 ]
-                output, features = network(torch.cat([inputs, confidence], 1), scalars, context)
-            gates, (change, *spread) = output[:, :2], output[:, 2:].split(self.settings.channels, 1)
+                output, features = network(
+                    torch.cat([inputs, problem.confidence], 1), scalars, context
+                )
+            gates = _WIDEST_GATE * (output[:, :2] / _WIDEST_GATE).tanh()
+            change, *spread = output[:, 2:].split(self.settings.channels, 1)
             x = (
                 x
                 + (0.5 + gates[:, :1]) * sharp
@@ -109,7 +112,11 @@ class DawnFamily(ResidualFlow):
 
         colour = variance / unit.square() + _COLOUR_FLOOR
         colour = fourier.resample_spectrum(colour, problem.system.grid, problem.system.shape)
-        return Encoding.of(x, narrowed(spread[0], x), unit, scalars, log_sigma, features, colour)
+        x, std = (_trimmed(y, problem.rim) for y in (x, narrowed(spread[0], x)))
+        features = [
+            _trimmed(y, [n >> level for n in problem.rim]) for level, y in enumerate(features, 1)
+        ]
+        return Encoding.of(x, std, unit, scalars, log_sigma, features, colour)
 
     def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
         mean, std = super().estimate(seen)
@@ -129,6 +136,10 @@ class DawnFamily(ResidualFlow):
         samples = [training.draw(16, Noise.parse(0)).signal for _ in range(32)]
         signals = torch.cat([x for x in samples if x.shape[1] == self.settings.channels])
         self.prior.fit(signals, self.operator.periodic)
+
+
+def _trimmed(x: Tensor, rim: Sequence[int]) -> Tensor:
+    return fourier.crop(x, tuple(n - 2 * r for n, r in zip(x.shape[2:], rim, strict=True)), rim)
 
 
 def _passed(problem: Consistency) -> Tensor:

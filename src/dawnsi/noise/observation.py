@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.linalg import LinearMap
 from dawnsi.operators import Operator, System
 
 
@@ -59,12 +60,16 @@ class Observation:
             return self
         return replace(self, weights=self.weights.mean(1, keepdim=True).expand_as(self.values))
 
-    def confidence(self, system: System | None = None) -> Tensor:
-        """How much the data says of each pixel, (N, 1, *spatial): 0 as usual, and −2 nothing."""
+    def confidence(self, system: System | None = None, crop: LinearMap | None = None) -> Tensor:
+        """How much the data says of each pixel, (N, 1, *spatial): 0 as usual, and −2 nothing.
+
+        `crop` picks the part of the scene, if it is not the frame.
+        """
         system = system or self.system()
+        crop = crop or system.crop
         ones = torch.ones_like(self.values[:1])
-        usual = system.crop(system.adjoint(ones)).mean(1, keepdim=True)
-        seen = usual if self.weights is None else system.crop(system.adjoint(self.weights))
+        usual = crop(system.adjoint(ones)).mean(1, keepdim=True)
+        seen = usual if self.weights is None else crop(system.adjoint(self.weights))
         share = (seen.mean(1, keepdim=True) / usual.abs().max()).clamp(0, 9)
         return (2 * share.sqrt() - 2).expand(len(self), *share.shape[1:])
 

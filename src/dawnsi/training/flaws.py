@@ -17,7 +17,13 @@ from dawnsi.training.simulator import Batch, Simulator
 
 _GREY, _MISTAKEN, _PHOTONS, _GRAINY, _ROUNDED, _GLARING = 0.55, 0.35, 0.15, 0.1, 0.3, 0.08
 """The share of items with each trait."""
+_STRETCHED, _MOST_GAIN = 0.7, 200
 _PSF_ERROR, _AXIS_ERROR, _NOISE_ERROR = 0.05, 0.12, 0.05
+
+
+def _dark(x: Tensor, share: float) -> Tensor:
+    """Whether each item's mean is under that `share` of its peak."""
+    return per_item(item_mean(x) < share * x.flatten(1).amax(1), x)
 
 
 class Flawed(Simulator):
@@ -44,9 +50,7 @@ class Flawed(Simulator):
             sigma = (sigma.square() + rounded * step.square() / 12).sqrt()
             top = white - self.scaling.low / self.scaling.std
             measurement = measurement.lerp(measurement.clamp(max=top), self._glaring)
-        told = sigma.flatten() * batch.sigma.new_tensor(
-            np.exp(self.rng.normal(0, _NOISE_ERROR, size))
-        )
+        told = sigma.flatten() * self.floats(np.exp(self.rng.normal(0, _NOISE_ERROR, size)))
         slope = (shot * sigma.square() / mean).flatten()
         return replace(batch, measurement=measurement, sigma=told, slope=slope, altered=0 * told)
 
@@ -56,9 +60,11 @@ class Flawed(Simulator):
         margin, white = operator.margin(len(self.patch)), self._white()
         scene = self.scenes(indices, altered, margin)
         if scene.shape[1] > 1 and self.rng.random() < _GREY:
-            mix = scene.new_tensor(self.rng.dirichlet([2] * scene.shape[1]))
+            mix = self.floats(self.rng.dirichlet([2] * scene.shape[1]))
             scene = torch.einsum("nc...,c->n...", scene, mix)[:, None]
         scene = scene * self._uniform(-0.6, 0.2, scene).exp()
+        if operator.local:
+            scene = self._stretched(scene)
         self._glaring = self._some(_GLARING * operator.local, scene)
         scene = scene + self._glaring * self._uniform(0, 4, scene) * (scene - 0.7 * white).relu()
 
@@ -67,11 +73,24 @@ class Flawed(Simulator):
             clean = clean.lerp(self._mistaken(operator).observe(scene), wrong)
         if operator.local:  # faint points on a dark ground fill the range once they are scaled
             peak = per_item(clean.flatten(1).amax(1), clean) + 1e-6
-            dark = per_item(item_mean(clean), clean) < 0.25 * peak
-            gain = torch.where(dark, (self._uniform(0.4, 1, clean) * white / peak).clamp(1, 20), 1)
+            gain = torch.where(
+                _dark(clean, 0.25),
+                (self._uniform(0.3, 1.4, clean) * white / peak).clamp(1, _MOST_GAIN),
+                1,
+            )
             scene, clean = gain * scene, gain * clean
         self._clean = clean
         return fourier.crop(scene, self.patch, margin), clean
+
+    def _stretched(self, scene: Tensor) -> Tensor:
+        """A solve stretches the blurred picture over the range, which the sharp one then passes."""
+        low, high = (per_item(x, scene) for x in grids.smooth(scene, 2).flatten(1).aminmax(dim=1))
+        white = self._white()
+        gain = (self._uniform(0.6, 1.3, scene) * white / (high - low + 1e-6)).clamp(max=4)
+        room = white - gain * (high - low)
+        floor = room * self._uniform(0, 1, scene).square() - self.scaling.low / self.scaling.std
+        chosen = self._some(_STRETCHED, scene) * ~_dark(scene, 0.05)
+        return scene.lerp(floor + gain * (scene - low), chosen)
 
     def _mistaken(self, operator: Operator) -> Operator:
         if isinstance(operator, Blur):
@@ -87,7 +106,7 @@ class Flawed(Simulator):
         return 1 / self.scaling.std
 
     def _uniform(self, low: float, high: float, like: Tensor) -> Tensor:
-        return per_item(like.new_tensor(self.rng.uniform(low, high, len(like))), like)
+        return per_item(self.floats(self.rng.uniform(low, high, len(like))), like)
 
     def _some(self, share: float, like: Tensor) -> Tensor:
         return (self._uniform(0, 1, like) < share).to(like.dtype)

@@ -1,11 +1,13 @@
 """Pictures made from random numbers, of which there is no end. Values lie in [0, 1]."""
 
+import string
 from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 _FINE = 2  # shapes are drawn at this many times the size, for smooth edges
+_LETTERS = list(string.ascii_letters + string.digits + " " * 10)
 
 
 def _field(side: int, slope: float, rng: np.random.Generator, stretch: float = 1) -> np.ndarray:
@@ -89,6 +91,48 @@ def spots(side: int, rng: np.random.Generator) -> np.ndarray:
     return _shrunk(colours[labels] * light[..., None] + haze[..., None], rng.uniform(0.2, 1.2))
 
 
+def stars(side: int, rng: np.random.Generator) -> np.ndarray:
+    """Points of a pixel or little more, as of stars, beads or molecules: (side, side, 3)."""
+    number = int(side**2 * np.exp(rng.uniform(np.log(3e-4), np.log(8e-3)))) + 1
+    light = np.exp(rng.uniform(0.1, 1.5) * rng.normal(size=(number, 1)))
+    light = light * np.exp(rng.normal(0, rng.uniform(0, 0.3), (number, 3)))
+    fine = np.zeros((_FINE * side, _FINE * side, 3), np.float32)
+    fine[*rng.integers(len(fine), size=(2, number))] = light / light.max()
+    points = _shrunk(fine, max(rng.uniform(-0.5, 0.8), 0))
+    haze = max(rng.uniform(-0.002, 0.003), 0) * np.exp(0.6 * _field(side, 2, rng))
+    return (points / points.max() + haze[..., None] * light.mean() / light.max()).clip(0, 1)
+
+
+def marked(side: int, rng: np.random.Generator) -> np.ndarray:
+    """Large leaves with what people make on them: letters, wires and railings."""
+    fine = _FINE * side
+    ground = dead_leaves(side // 2, rng)
+    ground += rng.choice([0, 0.9]) * (rng.random() - ground)
+    canvas = Image.fromarray((255 * ground).astype(np.uint8)).resize(
+        (fine, fine), Image.Resampling.BICUBIC
+    )
+    for _ in range(rng.integers(3, 9)):
+        mask = Image.new("L", canvas.size)
+        draw, corner = ImageDraw.Draw(mask), rng.uniform(0, 0.7 * fine, 2)
+        if rng.random() < 0.35:
+            lines = ("".join(rng.choice(_LETTERS, 16)) for _ in range(rng.integers(1, 5)))
+            draw.text(tuple(corner), "\n".join(lines), 255, font_size=int(rng.integers(16, 70)))
+        else:
+            gap, length, width = (
+                rng.uniform(6, 30),
+                rng.uniform(0.1, 1) * fine,
+                int(rng.integers(1, 6)),
+            )
+            for y in corner[1] + gap * np.arange(rng.choice([1, 2, 6, 12])):
+                draw.line([corner[0], y, corner[0] + length, y], 255, width)
+        mask = mask.rotate(
+            rng.choice([0, 90]) + rng.normal(0, rng.choice([3, 40])), Image.Resampling.BILINEAR
+        )
+        ink = 255 * (rng.random() + rng.normal(0, 0.06, 3)).clip(0, 1)
+        canvas.paste(tuple(ink.astype(int).tolist()), mask=mask)
+    return _shrunk(np.asarray(canvas, np.float32) / 255, rng.uniform(0.1, 0.6))
+
+
 def phantom(side: int, rng: np.random.Generator) -> np.ndarray:
     """A CT slice: a body in air, perhaps with a shell, with organs, holes and dense parts.
 
@@ -129,7 +173,8 @@ def phantom(side: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def pictures(number: int, side: int, rng: np.random.Generator) -> list[np.ndarray]:
-    return [(spots if index % 6 == 5 else dead_leaves)(side, rng) for index in range(number)]
+    kinds = [dead_leaves, marked, dead_leaves, stars, dead_leaves, spots, dead_leaves, marked]
+    return [kinds[index % len(kinds)](side, rng) for index in range(number)]
 
 
 def phantoms(number: int, side: int, rng: np.random.Generator) -> list[np.ndarray]:
