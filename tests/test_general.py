@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import skimage.data
+import torch
 from conftest import summary
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from signals import covered, discs, rms
 
 import dawnsi
 from dawnsi.model.model import GENERAL
+from dawnsi.noise import without_spikes
 from dawnsi.operators import Blur, Radon, psfs
 
 PHOTOGRAPH = skimage.data.astronaut()[40:168, 160:288]
@@ -156,3 +158,22 @@ def test_a_field_of_points_comes_with_a_warning():
     assert found.verdict.status == "widened"
     assert "isolated points" in found.verdict.reason
     assert found.mean[4:17, 6:19].sum() == pytest.approx(scene[4:17, 6:19].sum(), rel=0.15)
+
+
+@pytest.mark.parametrize("value", [0, 4095])
+@pytest.mark.parametrize("operator", [Blur(psf=SHAKE), Blur(1.5)], ids=str)
+def test_a_hot_or_dead_pixel_changes_little(operator, value):
+    b = dawnsi.simulate(1000.0 + PHOTOGRAPH[..., 1], operator, "1%")
+    faulty = b.copy()
+    faulty[40, 50] = faulty[0, 90] = value
+    clean, found = (dawnsi.solve(x, operator) for x in (b, faulty))
+    assert found.noise == pytest.approx(clean.noise, rel=0.1)
+    assert abs(found.mean - clean.mean).max() < 3 * rms(clean.std)
+
+
+@pytest.mark.parametrize("operator", [Blur(psf=SHAKE), Blur(0.4), Blur(1)], ids=str)
+def test_a_star_is_no_hot_pixel(operator):
+    scene = np.zeros((48, 48), np.float32)
+    scene[20, 30] = scene[0, 5] = scene[35:37, 10] = 1000
+    b = torch.from_numpy(dawnsi.simulate(scene, operator, 0.1))[None, None]
+    assert torch.equal(without_spikes(operator, b), b)

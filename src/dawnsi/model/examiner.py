@@ -12,7 +12,7 @@ from dawnsi.fourier import Shape
 from dawnsi.hardware import chunks
 from dawnsi.methods import Method
 from dawnsi.model import tiles, units
-from dawnsi.noise import Noise, Observation, Reader, Reading, observed
+from dawnsi.noise import Noise, Observation, Reader, Reading, observed, without_spikes
 from dawnsi.operators import Operator
 from dawnsi.operators.stand_ins import InUnits
 from dawnsi.solvers import PowerLaw
@@ -102,7 +102,7 @@ class Examiner:
         probe = tiles.windows(raw[0]) if self._probed else raw
         operator = self._inner(self._open if self._probed else self.operator, scaling)
         reader = Reader(operator, probe.shape[2:] if self._probed else self.shape, self.device)
-        values = operator.marked(scaling.inward(probe, self.device, reader.flat))
+        values = self._marked(operator, scaling.inward(probe, self.device, reader.flat))
         zero, together = scaling.zero(reader.flat), values.reshape(len(raw), -1, *values.shape[2:])
 
         def seen_with(reading: Reading) -> Observation:
@@ -136,13 +136,18 @@ class Examiner:
         scaling = examined.scaling
         operator = self._inner(self._open if self._cut else self.operator, scaling)
         flat = operator.flat_response(self.shape, self.device)
-        values = operator.marked(scaling.inward(tile.cut(raw), self.device, flat))
+        values = self._marked(operator, scaling.inward(tile.cut(raw), self.device, flat))
         seen = observed(operator, values, scaling.zero(flat), examined.reading)
         return replace(seen, unit=scaling.std, box=tile.view if self._cut else None)
 
     def signal_part(self, tile: tiles.Tile, signals: np.ndarray) -> np.ndarray:
         """What a method's result for this tile covers."""
         return tile.cut(signals)[(..., *tile.view)] if self._cut else signals
+
+    def _marked(self, operator: Operator, values: Tensor) -> Tensor:
+        """A model that takes any units would let one hot pixel set its range and its noise."""
+        values = operator.marked(values)
+        return without_spikes(operator, values) if self.known.any_units else values
 
     def _fitted(self, seen: Observation) -> Tensor:
         seen = seen.at(self.method.usable_sigma(seen.sigma))

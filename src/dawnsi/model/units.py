@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dawnsi import grids
 from dawnsi.fourier import Shape
-from dawnsi.noise import Observation
+from dawnsi.noise import Observation, without_spikes
 from dawnsi.operators import Operator, Radon
 from dawnsi.solvers import air_level
 from dawnsi.training import Scaling
@@ -42,6 +42,7 @@ def unit_range(raw: np.ndarray, operator: Operator, shape: Shape, loudest: float
     ct = isinstance(operator, Radon)
     rough = rough_scaling(raw, flat := operator.flat_response(shape, cpu := torch.device("cpu")))
     values = rough.inward(raw if ct else _sample(raw), cpu, flat)
+    values = without_spikes(operator, values)
     values = grids.fill(values, values.isfinite())
     sigma = grids.roughness(values)[None]
     if isinstance(operator, Radon):
