@@ -82,7 +82,10 @@ def test_a_run_survives_every_signal_and_ends_as_an_unbroken_one(run, examples):
 
 def test_a_checkpoint_of_format_2_still_resumes(run, examples):
     shutil.copy(Path(__file__).parent / "fixtures/format-2.checkpoint", "m.checkpoint")
-    run(f"{TRAIN} --steps 12 -o m --resume")
+    line = f"{TRAIN} --steps 12 -o m --resume"
+    assert "muon_rate differs" in run(f"{line} --set schedule.muon_rate=0.5", status=2)
+    run(line)
+    assert dawnsi.load("m").settings["schedule.muon_rate"] == 0.01
     record = dawnsi.load("m").card.training
     assert (record.steps, record.earlier_seconds > 0) == (12, True)
 

@@ -27,6 +27,7 @@ from dawnsi.training import Budget, Checkpoint, Examples, Progress, fit, no_prog
 from dawnsi.uncertainty import calibrate, calibration_steps
 
 _DEFAULT_MINUTES = 5
+_SETTING = "setting "
 
 
 def train(
@@ -89,6 +90,7 @@ def train(
                 if isinstance(start, Model)
                 else load(general_for(instrument) if start == "general" else start, device)
             )
+            changes = _resumed(checkpoint, type(base.method)) | changes
             problem, learner = taken_over(
                 base, signals, instrument, noise, axes, seed, target, changes
             )
@@ -102,6 +104,7 @@ def train(
                 )
             instrument = Identity() if method == "si" and operator is None else instrument
             problem = pose(kind, examples, instrument, level, target, seed, paired, general=general)
+            changes = _resumed(checkpoint, problem.kind) | changes
             learner = problem.kind.untrained(problem.training, budget, recipe == "paper", changes)
         training, held_out = problem.training, problem.held_out
         facts = {
@@ -119,7 +122,7 @@ def train(
             "budget": [minutes, steps],
             "seed": seed,
             "data": [len(training.examples), training.scaling.low, training.scaling.high],
-            **{f"setting {name}": value for name, value in flattened(learner.settings).items()},
+            **{_SETTING + name: value for name, value in flattened(learner.settings).items()},
         }
         saved = checkpoint and Checkpoint(Path(checkpoint), json.loads(json.dumps(about)))
         reserve = calibration_steps if learner.calibrated else lambda steps: 0
@@ -141,6 +144,20 @@ def train(
         **facts,
     )
     return Model(learner, calibration, card)
+
+
+def _resumed(checkpoint: str | os.PathLike[str] | None, kind: type[Learned]) -> dict[str, Any]:
+    """A run goes on with the settings that it began with, whatever this release would pick.
+
+    One that is newer than the run has its field's default, as in a model file.
+    """
+    about = Checkpoint.described(Path(checkpoint)) if checkpoint else {}
+    if about.get("method") != kind.name:
+        return {}
+    fields = dataclasses.fields(kind.Settings)
+    plain = {x.name: x.default for x in fields if isinstance(x.default, int | float | str | tuple)}
+    saved = {key.removeprefix(_SETTING): x for key, x in about.items() if key.startswith(_SETTING)}
+    return plain | saved
 
 
 def _examples(

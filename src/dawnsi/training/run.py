@@ -71,6 +71,11 @@ class Checkpoint:
     path: Path
     about: dict[str, Any]
 
+    @staticmethod
+    def described(path: Path) -> dict[str, Any]:
+        """The `about` of the run in this file, if it holds one."""
+        return read_model(path)[1].get("checkpoint", {}).get("about", {}) if path.exists() else {}
+
     def save(self, run: Run, training: Simulator) -> None:
         streams = {
             "queue": torch.tensor(training.queue),
@@ -83,11 +88,9 @@ class Checkpoint:
     def resume(self, run: Run, training: Simulator) -> None:
         tensors, card = read_model(self.path)
         saved = card.get("checkpoint", {}).get("about", {})
-        if (
-            other := [key for key in self.about if key in saved and saved[key] != self.about[key]]
-            or not saved
-        ):
-            cause = f"its {other[0]} differs" if saved else "it is no checkpoint"  # type: ignore[index]
+        other = [key for key in self.about if key in saved and saved[key] != self.about[key]]
+        if other or not saved:
+            cause = f"its {other[0]} differs" if saved else "it is no checkpoint"
             raise InputError(
                 f"Cannot resume from {self.path}: {cause}. Repeat the first command with --resume, "
                 "or delete that file to start afresh."
