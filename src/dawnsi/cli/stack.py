@@ -16,7 +16,7 @@ from dawnsi.io import Frame, Signal, write_array
 from dawnsi.layout import SPATIAL, Layout
 from dawnsi.operators import Operator
 
-PART_VALUES = 2**21
+PART_VALUES = 2**23
 
 
 class Stack:

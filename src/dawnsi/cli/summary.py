@@ -1,7 +1,6 @@
 """What a solve tells: in words, in its summary, and in its overview."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +22,11 @@ def item_summaries(
     if not any(details["gain"]):
         del details["gain"], details["read"]
     noise = np.atleast_1d(posterior.noise).tolist()
-    columns = {"noise": noise, "missing": [int(np.isnan(x).sum()) for x in measured], **details}
+    missing = np.isnan(measured).sum(tuple(range(1, measured.ndim))).tolist()
+    columns = {"noise": noise, "missing": missing, **details}
+    files = {name: Path(name).name for name in set(names)}
     return [
-        {"file": Path(name).name, **{key: x[item] for key, x in columns.items()}, **asdict(verdict)}
+        {"file": files[name], **{key: x[item] for key, x in columns.items()}, **vars(verdict)}
         for item, (name, verdict) in enumerate(zip(names, posterior.verdicts, strict=True))
     ]
 
