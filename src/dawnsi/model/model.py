@@ -57,7 +57,7 @@ class Model(Solver):
         if not self.method.conditional:
             raise InputError("This model never reads a measurement. Use it with generate.")
         if isinstance(self.operator, Absent) and self.operator.label != "none":
-            self.operator(torch.empty(0))
+            raise self.operator.refusal()
         return super().settled(batch)
 
     def as_operator(self) -> Function:

@@ -27,6 +27,7 @@ from dawnsi.uncertainty import Calibration
 
 MAX_WHOLE = 2**25
 """The most pixels in a signal that cannot be cut into tiles."""
+_SMALLEST_TILE = 2**12
 
 
 class Solver:
@@ -80,7 +81,7 @@ class Solver:
         """With all that the operator leaves open settled for `batch`, (N, C, *spatial)."""
         operator = settled(self.operator, batch, self._signal)
         if isinstance(operator, Family):
-            operator(torch.empty(0))
+            raise operator.refusal()
         if cause := self.method.objection(operator):
             raise InputError(cause)
         return self if operator is self.operator else self.using(operator)
@@ -160,9 +161,8 @@ class Solver:
                 solution = BatchSolution(examiner, raw, allocate, force, progress)
                 break
             except torch.OutOfMemoryError:
-                if (
-                    pixels := min(pixels, math.prod(shape)) // 2
-                ) < 2**12 or not self.operator.local:
+                pixels = min(pixels, math.prod(shape)) // 2
+                if pixels < _SMALLEST_TILE or not self.operator.local:
                     raise MemoryError from None
         whole = ByChannel(solution, channels) if split else solution
         return Posterior(whole, signals, template, self.operator, first)

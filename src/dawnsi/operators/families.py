@@ -19,11 +19,14 @@ _SLACK = 1.1
 
 
 class Family(Operator):
-    def forward(self, signal: Tensor) -> Tensor:
-        raise InputError(
+    def refusal(self) -> InputError:
+        return InputError(
             f"{self.spec()} stands for many operators. To measure or to solve, name the one "
             "at hand with --operator."
         )
+
+    def forward(self, signal: Tensor) -> Tensor:
+        raise self.refusal()
 
     adjoint = forward  # type: ignore[assignment]
 

@@ -21,13 +21,16 @@ class Absent(Operator):
         super().__init__()
         self.label, self.fingerprint = label, fingerprint
 
-    def forward(self, signal: Tensor) -> Tensor:
+    def refusal(self) -> InputError:
         if self.label == "none":
-            raise InputError("This model has no operator. Give --operator, or --measurements.")
-        raise InputError(
+            return InputError("This model has no operator. Give --operator, or --measurements.")
+        return InputError(
             f"The model was trained with the Python operator {self.label}, which a model file does "
             "not hold. Give it again: --operator python:module:name, or operator=."
         )
+
+    def forward(self, signal: Tensor) -> Tensor:
+        raise self.refusal()
 
     adjoint = forward  # type: ignore[assignment]
 

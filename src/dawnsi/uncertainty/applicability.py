@@ -89,49 +89,16 @@ def check(
     level that covers it, and its std widened in step.
     """
 
-    def pooled(x: Tensor) -> Tensor:
-        return x.reshape(len(ends), -1, *x.shape[2:])
-
-    usable = method.usable_sigma(seen.sigma)
+    usable, items = method.usable_sigma(seen.sigma), len(ends)
     mean, std = method.estimate(seen.at(usable))
-    first_variance, unit = item_mean(pooled(std).square()), judge.scaling.std
-    values, sigma = pooled(seen.values), usable[: len(ends)]
-    columns = {"sigma": (seen.sigma[: len(ends)].nan_to_num() if method.blind else sigma) * unit}
+    first_variance = item_mean(_pooled(std, items).square())
+    sigma = seen.sigma.nan_to_num() if method.blind else usable
+    columns = {"sigma": sigma[:items] * judge.scaling.std}
     columns |= {name: seen.choices[name] for name in ("gross", "drift") if name in seen.choices}
-    if seen.weights is not None and method.uncertain and not (method.uneven and method.inpaints):
-        weights = pooled(seen.weights)
-        holes = (weights == 0).to(weights.dtype)
-        if not method.uneven:
-            columns["loudest"] = weights.where(weights > 0, 1).flatten(1).amin(1).rsqrt()
-        columns["missing"] = item_mean(holes)
-        if method.blind:
-            columns["missing"] += columns["missing"] > 0
-        elif seen.operator.local:  # a blurred picture can be read across a gap of a few pixels
-            depth = grids.smooth(holes, 2).flatten(1).amax(1)
-            bare = isinstance(seen.operator, Identity)
-            columns["missing"] += depth > (0 if bare else 0.8)
+    columns |= _of_weights(method, seen, items)
     if method.calibrated and not method.blind:
-        predicted, bands = pooled(explained(seen, mean)), reader.inner_bands
-        span = judge.scaling.measured_range(predicted, reader.flat)
-        ratios, gross = residual_excess(bands, values, predicted, sigma, span)
-        excess = (ratios / tables.allowance(bands.places, sigma)).amax(1)
-        power = reader.bands.power(values) if power is None else power
-        half = (judge.scaling.high - judge.scaling.low) / unit / 2
-        outside = (pooled(mean) - half).abs() > half * (1 + 2 * _WELL_OUTSIDE)
-        quietest = reader.bands.quietest(power).sqrt()
-        columns |= {
-            "span": span * unit,
-            "structured": (power[:, 0] > _STRUCTURE * seen.sigma[: len(ends)].square())
-            & (item_range(values) > 0),
-            "stretch": excess.clamp(min=1) ** _WIDENING,
-            "gross": gross / tables.at(sigma, tables.gross_allowance),
-            "ringing": item_mean(outside.to(torch.float32)),
-        }
-        if judge.reach is None and any(seen.operator.margin(values.ndim - 2)):
-            lit = item_mean((grids.smooth(values) > 0.3 * half * 2).float())
-            columns["points"] = (lit < _FEW_LIT) & columns["structured"]
-        if not seen.operator.has_holes:  # where values were filled in, there is no noise to see
-            columns["quietest"] = method.usable_sigma(quietest) * unit
+        columns |= _of_residual(method, tables, judge, reader, seen, mean, items, power)
+
     rows = zip(ends, *(column.tolist() for column in columns.values()), strict=True)
     findings = [Findings(*pair, **dict(zip(columns, row, strict=True))) for pair, *row in rows]
 
@@ -142,12 +109,71 @@ def check(
     std = tables.std(std, assumed)
     causes, factors = zip(*map(judge.caution, findings), strict=True)
     # A mismatch also errs where the model is sure, so all pixels share in the variance.
-    variance, factor = item_mean(pooled(std).square()), std.new_tensor(factors)
-    widening = Widening(assumed[: len(ends)], factor, (1 - stretch**-_COMMON_RISE) * variance)
+    variance, factor = item_mean(_pooled(std, items).square()), std.new_tensor(factors)
+    widening = Widening(assumed[:items], factor, (1 - stretch**-_COMMON_RISE) * variance)
     before = first_variance * tables.at(widening.sigma, tables.std_gain).square()
     raised = ((factor.square() * variance + widening.common) / before).sqrt().nan_to_num(1)
     verdicts = list(map(_verdict, map(judge.refusal, findings), causes, raised.tolist()))
     return Checked(mean, std, widening, verdicts)
+
+
+def _pooled(x: Tensor, items: int) -> Tensor:
+    """The windows of one measurement become its channels."""
+    return x.reshape(items, -1, *x.shape[2:])
+
+
+def _of_weights(method: Method, seen: Observation, items: int) -> dict[str, Tensor]:
+    """Findings on gaps and uneven noise, as far as the method is not ready for them."""
+    if seen.weights is None or not method.uncertain or (method.uneven and method.inpaints):
+        return {}
+    weights = _pooled(seen.weights, items)
+    holes = (weights == 0).to(weights.dtype)
+    missing = item_mean(holes)
+    if method.blind:
+        missing += missing > 0
+    elif seen.operator.local:  # a blurred picture can be read across a gap of a few pixels
+        depth = grids.smooth(holes, 2).flatten(1).amax(1)
+        missing += depth > (0 if isinstance(seen.operator, Identity) else 0.8)
+    if method.uneven:
+        return {"missing": missing}
+    return {"missing": missing, "loudest": weights.where(weights > 0, 1).flatten(1).amin(1).rsqrt()}
+
+
+def _of_residual(
+    method: Method,
+    tables: Calibration,
+    judge: Judge,
+    reader: Reader,
+    seen: Observation,
+    mean: Tensor,
+    items: int,
+    power: Tensor | None,
+) -> dict[str, Tensor]:
+    """Findings on how well the `mean` explains the measurement."""
+    values, predicted, mean = (
+        _pooled(x, items) for x in (seen.values, explained(seen, mean), mean)
+    )
+    sigma, unit = method.usable_sigma(seen.sigma)[:items], judge.scaling.std
+    span, bands = judge.scaling.measured_range(predicted, reader.flat), reader.inner_bands
+    ratios, gross = residual_excess(bands, values, predicted, sigma, span)
+    excess = (ratios / tables.allowance(bands.places, sigma)).amax(1)
+    power = reader.bands.power(values) if power is None else power
+    half = (judge.scaling.high - judge.scaling.low) / unit / 2
+    outside = (mean - half).abs() > half * (1 + 2 * _WELL_OUTSIDE)
+    loud = power[:, 0] > _STRUCTURE * seen.sigma[:items].square()
+    columns = {
+        "span": span * unit,
+        "structured": loud & (item_range(values) > 0),
+        "stretch": excess.clamp(min=1) ** _WIDENING,
+        "gross": gross / tables.at(sigma, tables.gross_allowance),
+        "ringing": item_mean(outside.to(torch.float32)),
+    }
+    if judge.reach is None and any(seen.operator.margin(values.ndim - 2)):
+        lit = item_mean((grids.smooth(values) > 0.3 * half * 2).float())
+        columns["points"] = (lit < _FEW_LIT) & columns["structured"]
+    if not seen.operator.has_holes:  # where values were filled in, there is no noise to see
+        columns["quietest"] = method.usable_sigma(reader.bands.quietest(power).sqrt()) * unit
+    return columns
 
 
 def _verdict(refusal: str, cause: str, raised: float) -> Verdict:

@@ -10,10 +10,8 @@ from dawnsi.training import Scaling
 FINEST_MISMATCH = 0.01  # of the measurement's range: a smaller residual is never gross
 _WORST_OVERSHOOT = 0.5  # of the range that training signals can give
 _FAINTEST = 1 / 50  # of the typical peak
-_SHARE_SLACK, _STD_SLACK = (
-    1.4,
-    1.2,
-)  # on the top of the noise range; a share rests on a guessed range
+_SHARE_SLACK = 1.4  # on the top of the noise range, where that rests on a guessed range
+_STD_SLACK = 1.2
 _WORST_GROSS = 2.0
 _RINGING_STRETCH, _RINGING_SHARE = 2.0, 0.01
 _OVERSTATED, _MOST_OVERSTATED = 1.3, 4.0
