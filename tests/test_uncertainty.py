@@ -65,6 +65,14 @@ def test_intervals_and_samples_hold(model, truth, noise):
     assert [ratios["pixel"], ratios["4x4"]] == pytest.approx([1, 1], abs=0.1)
 
 
+def test_samples_do_not_depend_on_what_was_solved_since(model, measurement):
+    posterior = model.solve(measurement[0])
+    first = posterior.sample(2, seed=0)
+    for other in ({"measurement": measurement[1]}, {"measurement": measurement[0], "noise": 14}):
+        model.solve(**other)
+        np.testing.assert_array_equal(posterior.sample(2, seed=0), first)
+
+
 def test_a_sample_takes_two_velocity_calls_and_the_mean_one_encoder_call(model, measurement):
     calls = []
     hooks = [
@@ -74,7 +82,7 @@ def test_a_sample_takes_two_velocity_calls_and_the_mean_one_encoder_call(model, 
     posterior = model.solve(measurement[0])
     assert calls == ["encoder"]
     posterior.sample(32)
-    assert calls.count("velocity") == 2
+    assert calls == ["encoder", "velocity", "velocity"]
     for hook in hooks:
         hook.remove()
 

@@ -36,7 +36,7 @@ _LARGEST_RESIDUAL = 10.0
 _SCALE_LOSS_WEIGHT, _SCALE_LOSS_FLOOR = 2.0, 0.05
 _COARSE = 0.15  # cycles a pixel
 _SPECTRUM_MEMORY = 0.01  # weight of one item in the running spectrum
-_FIT_PIXELS = 2**20
+_FIT_PIXELS = _KEPT_VALUES = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +70,8 @@ class ResidualFlow(Learned):
     """log σ, evenly over the trained range."""
     source_spectrum: Tensor
     """At each knot, the running power spectrum of the residual z, in decorrelated colours."""
+    _latest: tuple[Observation, Encoding] | None = None
+    """Samples are mostly asked for straight after the mean, and then need no second encoding."""
 
     def __init__(self, operator: Operator, settings: FlowSettings) -> None:
         super().__init__(operator, settings)
@@ -90,10 +92,14 @@ class ResidualFlow(Learned):
         return sigma.clamp(min=self.knots[0].exp())
 
     def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
-        return self._encoded(seen)[:2]
+        encoding = self._encoded(seen)
+        keep = encoding.mean.numel() <= _KEPT_VALUES and not torch.is_grad_enabled()
+        self._latest = (seen, encoding) if keep else None
+        return encoding[:2]
 
     def deviations(self, seen: Observation, mean: Tensor, white: Tensor) -> Tensor:
-        encoding = self._encoded(seen)
+        latest = self._latest
+        encoding = latest[1] if latest and latest[0].equals(seen) else self._encoded(seen)
         with mixed_precision(white.device):
             encoding = self._project(encoding)
         draws = chunks(white.shape[1], white[:, 0, 0].numel(), white.device)

@@ -43,6 +43,12 @@ class Observation:
     def at(self, sigma: Tensor) -> "Observation":
         return replace(self, sigma=sigma)
 
+    def equals(self, other: "Observation") -> bool:
+        pairs = [(getattr(self, x), getattr(other, x)) for x in ("values", "sigma", "weights")]
+        return (self.operator is other.operator and self.box == other.box) and all(
+            a is b if a is None or b is None else torch.equal(a, b) for a, b in pairs
+        )
+
     @property
     def shape(self) -> Shape:
         """The signal's spatial shape."""
