@@ -12,9 +12,9 @@ import numpy as np
 import skimage.data
 import skimage.transform
 import torch
+from rates import flops_of, matrix_rate, networks, short_runs
 from tasks import arguments, header, images, model_path, row
 from timing import process, seconds, shown
-from torch.utils.flop_counter import FlopCounterMode
 
 import dawnsi
 from dawnsi.operators import Blur, Radon
@@ -89,8 +89,8 @@ def sampling(options):
             settings={"schedule.batch": 2, "schedule.checked": 1},
         )
         # Its 100 steps cost alike, so 2 are timed.
-        ours, theirs = (x.solve(b, force=True) for x in (model, paper.adjusted(steps=2)))
-        times = (seconds(lambda x=x: x.sample(32), 5) for x in (ours, theirs))
+        solved = [x.solve(b, force=True) for x in (model, paper.adjusted(steps=2))]
+        times = (seconds(lambda x=x: x.sample(32), n) for x, n in zip(solved, (51, 7), strict=True))
         versus(
             f"32 samples, {signals.shape[1]}²", next(times), "The paper's recipe", 50 * next(times)
         )
@@ -98,8 +98,7 @@ def sampling(options):
 
 def calls(options):
     model, (examples, digits) = dawnsi.load(model_path(options, "mnist")), images(options, "mnist")
-    many, square = dawnsi.simulate(digits, model.operator), torch.randn(2048, 2048)
-    peak = 2 * 2048**3 / seconds(lambda: square @ square)
+    many, peak = dawnsi.simulate(digits, model.operator), matrix_rate()
     one, blur, radon = model.solve(many[0]), Blur(2), Radon(60, size=256)
     photograph = dawnsi.simulate(skimage.data.astronaut(), blur, "2%")
     sinogram = dawnsi.simulate(skimage.data.shepp_logan_phantom()[72:328, 72:328], radon, "1%")
@@ -118,9 +117,7 @@ def calls(options):
             1,
         ),
     ):
-        with FlopCounterMode(display=False) as counter:
-            work()
-        time, flops = seconds(work, repeats, warm=False), counter.get_total_flops()
+        flops, time = flops_of(work), seconds(work, repeats, warm=False)
         row(name, shown(time), f"{flops / time / peak:.0%}" if flops else "")
 
 
@@ -179,7 +176,7 @@ def commands(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ct, tv, sampling, calls, commands)}
+    parts = {x.__name__: x for x in (ct, tv, sampling, short_runs, networks, calls, commands)}
     parser = arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     chosen = parser.parse_args()
