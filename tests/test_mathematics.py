@@ -12,6 +12,7 @@ from signals import field_spectrum, gaussian_fields, rms
 
 from dawnsi import fourier
 from dawnsi.flow import adams, interpolant, two_calls
+from dawnsi.hardware import mixed_precision
 from dawnsi.linalg import conjugate_gradient, interpolate
 from dawnsi.nets import UNet, UNetShape
 from dawnsi.noise import Observation
@@ -112,6 +113,21 @@ def test_a_network_reads_the_features_of_a_deeper_one(shape):
     shallow = UNet(2, 1, 1, 1, UNetShape((4, 4), (1, 1), (1,)))
     x, scalars = torch.randn(2, 1, *shape), torch.randn(2, 1)
     assert shallow(x, scalars, deep(x, scalars)[1][:2])[0].shape == x.shape
+
+
+@pytest.mark.parametrize("shape", [(8,), (4, 8), (4, 8, 8), (8, 8, 4), (4, 8, 8, 4)])
+def test_gradients_in_mixed_precision_match_those_in_float32(shape):
+    net = UNet(len(shape), 1, 1, 1, UNetShape((8, 8), (1, 1), (1,)))
+    torch.nn.init.normal_(net.head.weight, std=0.1)
+    x, scalars = torch.randn(4, 1, *shape), torch.randn(4, 1)
+
+    def gradients():
+        return torch.autograd.grad(net(x, scalars)[0].square().sum(), net.inner_weights())
+
+    with mixed_precision(x.device):
+        mixed = gradients()
+    for found, exact in zip(mixed, gradients(), strict=True):
+        assert (found - exact).norm() < 0.1 * exact.norm()
 
 
 def known_prior(grid):

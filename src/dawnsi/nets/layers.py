@@ -8,7 +8,15 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 
-class Conv4d(nn.Conv3d):
+class Conv3d(nn.Conv3d):
+    def forward(self, x: Tensor) -> Tensor:
+        # On CPUs, torch 2.13 gives wrong bfloat16 gradients for a padded kernel over two planes.
+        if x.shape[2] == 2 and self.padding[0]:
+            return super().forward(pad(x, [0, 0, 0, 0, 0, 1]))[:, :, :2]
+        return super().forward(x)
+
+
+class Conv4d(Conv3d):
     """A 3D convolution of each volume, with its neighbours in time stacked as channels."""
 
     def __init__(
@@ -30,7 +38,7 @@ class Conv4d(nn.Conv3d):
         return result.unflatten(0, volumes.shape[:2]).transpose(1, 2)
 
 
-CONVOLUTIONS: dict[int, Any] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d, 4: Conv4d}
+CONVOLUTIONS: dict[int, Any] = {1: nn.Conv1d, 2: nn.Conv2d, 3: Conv3d, 4: Conv4d}
 
 
 def channels_last(network: nn.Module, ndim: int) -> None:
