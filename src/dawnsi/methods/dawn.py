@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from dawnsi.hardware import mixed_precision
@@ -18,16 +16,12 @@ from dawnsi.training import Budget, Schedule, Simulator, batch_size
 
 _PRIOR_WEIGHTS = (1.0, 0.1)  # of the two regularised inverses
 _SHORT = 2.5  # minutes, under which many steps of a small network beat few of a large one
-_EMPTY = 0.3  # the share of values at the lowest, from which examples have an empty ground
 
 
 @dataclass(frozen=True, kw_only=True)
 class DawnSettings(FlowSettings):
     uneven: bool = False
     """Whether the encoder is shown where values are missing, and where the noise is loud."""
-    top: NonNegativeFloat = 0
-    """If not 0, the examples' highest value in inner units, and the encoder can draw each pixel of
-    the mean to that or to their lowest. So it need not cancel the ringing on an empty ground."""
 
 
 def encoder_for(budget: Budget, device: torch.device) -> UNetShape:
@@ -52,8 +46,7 @@ class Dawn(ResidualFlow):
         super().__init__(operator, settings)
         channels, ndim, self.uneven = settings.channels, len(settings.patch), settings.uneven
         self.inpaints = operator.has_holes
-        outputs = (4 if settings.top else 2) * channels
-        self.encoder = UNet(ndim, 2 * channels + self.uneven, outputs, 3, settings.encoder)
+        self.encoder = UNet(ndim, 2 * channels + self.uneven, 2 * channels, 3, settings.encoder)
         self.velocity = UNet(ndim, 2 * channels, channels, 6, settings.velocity)
         self.context = self.velocity.projections(settings.encoder.widths)
         self.register_buffer("log_error", torch.zeros(KNOTS, *self.prior.mean.shape))
@@ -65,7 +58,6 @@ class Dawn(ResidualFlow):
             patch=training.patch,
             encoder=encoder_for(budget, training.device),
             uneven=bool(training.noise.gain) or training.operator.has_holes,
-            top=_top(training),
         )
         if len(training.patch) != 2 or budget.effort(training.device) >= _SHORT:
             return settings
@@ -89,12 +81,8 @@ class Dawn(ResidualFlow):
             inputs.append(seen.boxed(seen.confidence()))
         with mixed_precision(inverse.device):
             output, features = self.encoder(torch.cat(inputs, dim=1), scalars)
-        correction, spread, *gates = output.split(self.settings.channels, dim=1)
-        mean = inverse + unit * correction
-        if gates:
-            mean = mean * (3 * gates[0] + 2).sigmoid()
-            mean = mean + (self.settings.top - mean) * (3 * gates[1] - 3).sigmoid()
-        return Encoding.of(mean, spread, unit, scalars, log_sigma, features)
+        correction, spread = output.chunk(2, dim=1)
+        return Encoding.of(inverse + unit * correction, spread, unit, scalars, log_sigma, features)
 
     @torch.no_grad()
     def prepare(self, training: Simulator) -> None:
@@ -110,10 +98,3 @@ class Dawn(ResidualFlow):
             unit = by_channel(error).square().mean(1).sqrt().clamp(min=1e-5)
             self.log_error[knot] = unit.log().reshape_as(self.prior.mean)
             self.source_spectrum[knot] = self.spectra(error / self.log_error[knot].exp()).mean(0)
-
-
-def _top(training: Simulator) -> float:
-    signals, scaling = training.examples.signals, training.scaling
-    some = (x.flat[:: 1 + x.size // 4093] for x in signals[:: 1 + len(signals) // 256])
-    empty = np.mean([np.mean(x == scaling.low) for x in some]) >= _EMPTY
-    return (scaling.high - scaling.low) / scaling.std if empty else 0
