@@ -192,3 +192,11 @@ def test_a_vector_model_takes_its_own_noise_level_and_no_gaps(tmp_path):
         model.solve(np.r_[np.nan, b[0, 1:]])
     with pytest.raises(dawnsi.InputError, match="--forward"):
         model.as_operator()
+
+
+@pytest.mark.parametrize("length", [5, 16])
+def test_a_series_too_short_to_show_its_noise_still_trains(length):
+    signals = np.random.default_rng(0).normal(size=(600, length)).cumsum(1)
+    model = dawnsi.train(signals[100:], "blur:sigma=1", axes="SX", steps=40)
+    b = dawnsi.simulate(signals[:100], "blur:sigma=1", "5%" if length > 15 else 0.2, axes="SX")
+    assert covered(signals[:100], model.solve(b, axes="SX").interval(0.9)) > 0.85

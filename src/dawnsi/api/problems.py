@@ -17,6 +17,7 @@ from dawnsi.operators.stand_ins import InUnits
 from dawnsi.training import Examples, Flawed, Pairs, Scaling, Simulator
 
 _FAMILY_PATCH = 80  # larger than for one operator, as a wide PSF leaves little of a small one
+_FEWEST = 24  # measured values, from which the noise can be told from the signal
 UNIT_RANGE = Scaling(0, 1, 0.25)
 
 
@@ -27,6 +28,10 @@ class Problem:
     """As the model file has it."""
     training: Simulator
     held_out: Simulator
+
+    def sets(self) -> list[Examples]:
+        paired = [self.training.measurements] if isinstance(self.training, Pairs) else []
+        return [self.training.examples, *paired]
 
     def measured(self) -> dict[str, Any]:
         """What a model that never calls the operator must remember of its measurements."""
@@ -73,9 +78,12 @@ def pose(
         if isinstance(operator, Function)
         else operator.sized(patch)
     )
+    tiny = math.prod(patch) < _FEWEST * math.prod(operator.stride(len(patch)) or ())
     if kind is Dawn and (family or general):
+        if tiny:
+            raise InputError(f"For a family of operators, a signal needs {_FEWEST} values or more.")
         kind = DawnFamily
-    elif kind is Dawn and not (operator.linear and operator.regular):
+    elif kind is Dawn and (tiny or not (operator.linear and operator.regular)):
         kind = DawnDirect
     if (family and kind is not DawnFamily) or (measurements and not kind.blind):
         takes = "a family of operators" if family else "pairs"

@@ -100,11 +100,10 @@ class Simulator:
         family = isinstance(self.operator, Family)
         flat = operator.flat_response(self.patch, self.device) if family else self.flat
         level = (noise or self.noise).in_units_of(self.scaling.std)
-        if clean[0].numel() < 16 and self.examples.shapes == {
-            self.patch
-        }:  # so few values have no range of their own
+        whole = self.examples.shapes == {self.patch}
+        if whole and clean[0].numel() < 16:  # so few values have no range of their own
             clean_range = self._set_range.expand(size)
-        elif self.examples.shapes == {self.patch} or not self.noise.relative:
+        elif whole or not self.noise.relative:
             clean_range = self.scaling.measured_range(clean, flat)
         else:
             clean_range = torch.cat([self._whole_range(index) for index in indices])
