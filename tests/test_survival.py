@@ -17,6 +17,8 @@ from signals import discs, rms
 
 import dawnsi
 from dawnsi.methods import Dawn
+from dawnsi.training import loop
+from dawnsi.training.run import Run
 
 SMALL = "--set encoder.widths=8x8 --set velocity.widths=8x8 --set schedule.batch=8"
 TRAIN = f"train x.npy --operator blur:sigma=1,boundary=periodic {SMALL}"
@@ -88,6 +90,27 @@ def test_a_checkpoint_of_format_2_still_resumes(run, examples):
     assert dawnsi.load("m").settings["schedule.muon_rate"] == 0.01
     record = dawnsi.load("m").card.training
     assert (record.steps, record.earlier_seconds > 0) == (12, True)
+
+
+def test_a_checkpoint_outlives_a_typo_and_takes_no_other_data(run, examples):
+    options = {"operator": "blur:sigma=1", "steps": 9, "checkpoint": "m.checkpoint"}
+    dawnsi.train(signals := np.load("x.npy"), stop=lambda: True, **options)
+    run("train x.npy --operator blurr:sigma=1 --steps 9 -o m --overwrite", status=2)
+    with pytest.raises(dawnsi.InputError, match="checksum differs"):
+        dawnsi.train(signals[..., ::-1], **options)
+    model = dawnsi.train(signals, settings={"schedule.graphs": False}, **options)
+    assert model.card.training.earlier_seconds > 0
+    assert dawnsi.train(signals, resume=False, **options).card.training.earlier_seconds == 0
+
+
+def test_a_setback_keeps_the_best_weights():
+    run = Run(torch.nn.Linear(1, 1), [])
+    sound = run.snapshot()
+    run.best["weight"].fill_(7)
+    run.learner.weight.data.fill_(torch.nan)
+    loop._inspected(run, sound)
+    assert run.learner.weight.isfinite().all()
+    assert run.best["weight"] == 7
 
 
 def test_two_processes_match_one(run, examples, measurement):

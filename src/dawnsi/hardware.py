@@ -18,6 +18,9 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
         return torch.device(present[0])
     if str(name).partition(":")[0] not in present:
         raise InputError(f"There is no device '{name}' here. Use {' or '.join(present)}.")
+    index = str(name).partition(":")[2]
+    if index and index not in map(str, range(max(torch.cuda.device_count(), 1))):
+        raise InputError(f"There is no device '{name}' here. Leave out its number.")
     return torch.device(name)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, distributed
 
 def join() -> None:
     if "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized():
-        if gpu := torch.cuda.is_available():
+        if gpu := torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"]):
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         # Imported any later, this module keeps the group in its default arguments. The group's
         # threads then outlive the interpreter, and abort the process as it exits.

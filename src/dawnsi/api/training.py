@@ -48,6 +48,7 @@ def train(
     seed: int = 0,
     device: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = True,
     stop: Callable[[], bool] = lambda: False,
     progress: Progress = no_progress,
 ) -> Model:
@@ -71,6 +72,7 @@ def train(
         settings: Changes to the method's settings, such as {"alpha": 0}.
         axes: The meaning of the axes, such as "SYX", where the shape leaves it open.
         checkpoint: A file that keeps the run's state. If it exists, the run goes on from there.
+        resume: If false, the run starts afresh, and replaces such a file.
         stop: Asked after each step. Once it is true, the model is calibrated as it stands.
     """
     ranks.join()
@@ -78,6 +80,7 @@ def train(
     kind, seed, target = method_named(method, recipe), check_seed(seed), pick_device(device)
     instrument = Absent() if operator is None else as_operator(operator)
     changes = dict(settings or {})
+    earlier = Checkpoint.described(Path(checkpoint)) if checkpoint and resume else {}
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         if start is not None:
@@ -90,7 +93,7 @@ def train(
                 if isinstance(start, Model)
                 else load(general_for(instrument) if start == "general" else start, device)
             )
-            changes = _resumed(checkpoint, type(base.method)) | changes
+            changes = _resumed(earlier, type(base.method)) | changes
             problem, learner = taken_over(
                 base, signals, instrument, noise, axes, seed, target, changes
             )
@@ -104,7 +107,7 @@ def train(
                 )
             instrument = Identity() if method == "si" and operator is None else instrument
             problem = pose(kind, examples, instrument, level, target, seed, paired, general=general)
-            changes = _resumed(checkpoint, problem.kind) | changes
+            changes = _resumed(earlier, problem.kind) | changes
             learner = problem.kind.untrained(problem.training, budget, recipe == "paper", changes)
         training, held_out = problem.training, problem.held_out
         facts = {
@@ -122,9 +125,11 @@ def train(
             "budget": [minutes, steps],
             "seed": seed,
             "data": [len(training.examples), training.scaling.low, training.scaling.high],
+            "data's checksum": [x.checksum() for x in problem.sets()],
             **{_SETTING + name: value for name, value in flattened(learner.settings).items()},
         }
-        saved = checkpoint and Checkpoint(Path(checkpoint), json.loads(json.dumps(about)))
+        del about[_SETTING + "schedule.graphs"]  # it does not change the result
+        saved = checkpoint and Checkpoint(Path(checkpoint), json.loads(json.dumps(about)), resume)
         reserve = calibration_steps if learner.calibrated else lambda steps: 0
         schedule = learner.settings.schedule
         record = fit(
@@ -146,12 +151,11 @@ def train(
     return Model(learner, calibration, card)
 
 
-def _resumed(checkpoint: str | os.PathLike[str] | None, kind: type[Learned]) -> dict[str, Any]:
+def _resumed(about: dict[str, Any], kind: type[Learned]) -> dict[str, Any]:
     """A run goes on with the settings that it began with, whatever this release would pick.
 
     One that is newer than the run has its field's default, as in a model file.
     """
-    about = Checkpoint.described(Path(checkpoint)) if checkpoint else {}
     if about.get("method") != kind.name:
         return {}
     fields = dataclasses.fields(kind.Settings)

@@ -82,10 +82,6 @@ def train(
     settings = as_settings(changes or [])
     inputs = [*(signals or ()), *(paired or ()), *files_in(operator), settings.get("encoder_from")]
     protect([*inputs, start], [output])
-    ranks.join()
-    if not resuming and ranks.rank() == 0:
-        checkpoint.unlink(missing_ok=True)
-    ranks.gather(None)
     with progress_bars() as progress, _interruptions() as stop:
         model = dawnsi.train(
             signals or None,
@@ -103,6 +99,7 @@ def train(
             seed=seed,
             device=device,
             checkpoint=checkpoint,
+            resume=resume,
             stop=stop,
             progress=progress,
         )

@@ -41,7 +41,12 @@ def new_folder(path: Path, overwrite: bool, results: Collection[str]) -> Iterato
     """
     check_folder(path, overwrite, results)
     with tempfile.TemporaryDirectory(prefix=".dawnsi-", dir=_nearest_folder(path)) as name:
-        yield Path(name)
+        try:
+            yield Path(name)
+        except OSError as error:
+            if error.errno and not error.filename:  # as when the disk is full
+                error.filename = str(path)
+            raise
         check_folder(path, overwrite, results)
         path.mkdir(parents=True, exist_ok=True)
         written = {file.name: file for file in Path(name).iterdir()}

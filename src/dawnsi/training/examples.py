@@ -1,6 +1,7 @@
 """The user's example signals: their scaling, their held-out part, and patches of them."""
 
 import math
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,6 +33,11 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.signals)
+
+    def checksum(self) -> int:
+        """Of values from all over the set, which tells it from another at little cost."""
+        some = self.signals[:: 1 + len(self) // 256]
+        return zlib.crc32(np.concatenate([x.flat[:: 1 + x.size // 251] for x in some]).tobytes())
 
     def patch_shape(self, operator: Operator, side: int | None = None) -> Shape:
         """What one training item covers: a patch if the operator allows, else the whole signal."""

@@ -68,7 +68,7 @@ def fit(
         return Record(0, 0, *facts)
     run = Run(learner, learner.inner_weights() if schedule.muon_rate else [])
     validation = [held_out.draw(size, power=schedule.noise_power) for _ in range(schedule.checked)]
-    if checkpoint and checkpoint.path.exists():
+    if checkpoint and checkpoint.resumes and checkpoint.path.exists():
         checkpoint.resume(run, training)
     replayed = schedule.graphs and graphs.pays_back(training.device, budget)
     replays = graphs.Graphs(learner.steady_networks() if replayed else [])
@@ -136,7 +136,7 @@ def _inspected(run: Run, sound: dict[str, Tensor]) -> dict[str, Tensor]:
             "its rate was halved each time. Check that the operator gives finite values for every "
             "example, and the examples for extreme outliers."
         )
-    run.restore(sound)
+    run.restore(run.tensors() | sound)
     return sound
 
 

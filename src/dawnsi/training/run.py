@@ -2,6 +2,7 @@
 killed."""
 
 import math
+import reprlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -56,7 +57,8 @@ class Run:
         }
 
     def snapshot(self) -> dict[str, Tensor]:
-        return {name: x.clone() for name, x in self.tensors().items()}
+        """What a setback returns to. The best weights so far outlive it."""
+        return {key: x.clone() for key, x in self.tensors().items() if not key.startswith("best.")}
 
     @torch.no_grad()
     def restore(self, saved: Mapping[str, Tensor]) -> None:
@@ -70,6 +72,8 @@ class Checkpoint:
 
     path: Path
     about: dict[str, Any]
+    resumes: bool = True
+    """If not, a file that is there is replaced."""
 
     @staticmethod
     def described(path: Path) -> dict[str, Any]:
@@ -90,7 +94,9 @@ class Checkpoint:
         saved = card.get("checkpoint", {}).get("about", {})
         other = [key for key in self.about if key in saved and saved[key] != self.about[key]]
         if other or not saved:
-            cause = f"its {other[0]} differs" if saved else "it is no checkpoint"
+            cause = "it is no checkpoint"
+            if other:
+                cause = f"its {other[0]} differs (it was {reprlib.repr(saved[other[0]])})"
             raise InputError(
                 f"Cannot resume from {self.path}: {cause}. Repeat the first command with --resume, "
                 "or delete that file to start afresh."
