@@ -151,12 +151,15 @@ def test_ct_fine_tunes_on_parts_and_serves_any_size(monkeypatch):
     assert 0 < rms(after.mean - before.mean) < 0.3 * rms(before.std)
 
 
-def test_a_field_of_points_comes_with_a_warning():
+def test_points_are_resolved_and_come_with_a_warning():
     scene = np.full((64, 64), 5.0)
     scene[10::20, 12::20] = 2000
     found = dawnsi.solve(dawnsi.simulate(scene, Blur(1.5), "poisson"), Blur(1.5))
     assert found.verdict.status == "widened"
     assert "isolated points" in found.verdict.reason
+    lower, upper = found.interval(0.9)
+    assert ((lower < scene) & (scene < upper))[scene > 5].all()
+    assert found.mean[scene > 5].mean() > 1400
     assert found.mean[4:17, 6:19].sum() == pytest.approx(scene[4:17, 6:19].sum(), rel=0.15)
 
 
@@ -177,3 +180,8 @@ def test_a_star_is_no_hot_pixel(operator):
     scene[20, 30] = scene[0, 5] = scene[35:37, 10] = 1000
     b = torch.from_numpy(dawnsi.simulate(scene, operator, 0.1))[None, None]
     assert torch.equal(without_spikes(operator, b), b)
+
+
+def test_a_psf_that_is_upside_down_is_noticed():
+    b = dawnsi.simulate(PHOTOGRAPH[..., 1], Blur(psf=SHAKE), "0.5%")
+    assert dawnsi.solve(b, Blur(psf=SHAKE[::-1, ::-1]), force=True).verdict.status != "ok"

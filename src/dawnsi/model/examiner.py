@@ -180,7 +180,7 @@ class Examiner:
             ends = np.outer([scaling.low, scaling.high], [float(x) for x in reader.flat.aminmax()])
             reach = (float(ends.min()), float(ends.max())) if reader.operator.regular else None
         typical = float(self.tables.typical_range) * scaling.std, float(self.tables.typical_peak)
-        return Judge(noise, scaling, reach, *typical, size)
+        return Judge(noise, scaling, reach, *typical, size, known.any_units)
 
 
 def _ends(raw: np.ndarray) -> list[tuple[float, float]]:

@@ -16,6 +16,7 @@ from dawnsi.uncertainty.verdict import FINEST_MISMATCH, Findings, Judge, Verdict
 _CHANCE = 3.5  # standard scores of a band's power that are put down to chance
 _SMALL_SHARE = 0.05  # of the measurement's power in a band: a smaller residual is never gross
 _WIDENING = 0.7  # above ½, since the allowance hides part of a mismatch
+_BORNE = 3  # the stretch up to which a general model does best with the noise as it is
 _COMMON_RISE = 4  # how fast, with the stretch, the variance common to all pixels sets in
 _STRUCTURE = 10  # power of the strongest band over the noise's
 _FEW_LIT = 0.05  # the share of bright pixels, under which a picture is points on a dark ground
@@ -103,8 +104,8 @@ def check(
     findings = [Findings(*pair, **dict(zip(columns, row, strict=True))) for pair, *row in rows]
 
     stretch = std.new_tensor([found.stretch for found in findings])
-    assumed = usable * stretch
-    if (again := (stretch > 1).expand_as(usable)).any():
+    assumed = usable * (stretch / (_BORNE if judge.general else 1)).clamp(min=1)
+    if (again := assumed > usable).any():
         mean[again], std[again] = method.estimate(seen.at(assumed)[again])
     std = tables.std(std, assumed)
     causes, factors = zip(*map(judge.caution, findings), strict=True)
@@ -168,7 +169,7 @@ def _of_residual(
         "gross": gross / tables.at(sigma, tables.gross_allowance),
         "ringing": item_mean(outside.to(torch.float32)),
     }
-    if judge.reach is None and any(seen.operator.margin(values.ndim - 2)):
+    if judge.general and any(seen.operator.margin(values.ndim - 2)):
         lit = item_mean((grids.smooth(values) > 0.3 * half * 2).float())
         columns["points"] = (lit < _FEW_LIT) & columns["structured"]
     if not seen.operator.has_holes:  # where values were filled in, there is no noise to see

@@ -12,7 +12,7 @@ from dawnsi.linalg import interpolate, item_mean, per_item
 from dawnsi.methods import Method
 from dawnsi.noise import Noise, Reader, observed
 from dawnsi.operators import Family
-from dawnsi.training import Batch, Progress, Simulator
+from dawnsi.training import Batch, Flawed, Progress, Simulator
 from dawnsi.uncertainty.applicability import explained, residual_excess
 from dawnsi.uncertainty.calibration import (
     FREQUENCIES,
@@ -28,6 +28,8 @@ _PIXELS = 2**20  # a noise level, at full effort
 _SAMPLED_SHARE = 0.35
 _MOST_ITEMS = 2**13
 _ALLOWED = 0.995  # of valid measurements, the share whose residual in a band counts as usual
+_ALLOWED_OF_FLAWED = 0.95  # the rest leave as much as a PSF that is upside down
+_WORST_ITEM = 2.5  # RMS error over std: one star under the noise must not set the gain for all
 _FULL_EFFORT_STEPS = 3000
 _STEPS_AT_FULL_EFFORT = 110
 
@@ -83,7 +85,8 @@ def _measure_errors(
         tables.log_sigma[row] = sigma.log().mean()
         scaled, scaled_std = error, std
         if family:  # some members err a hundred times as much as others, and must not drown them
-            scaled, scaled_std = (x / _size(std) for x in (error, std))
+            scaled = error / _size(std).maximum(_size(error) / _WORST_ITEM)
+            scaled_std = std / _size(std)
             deviation, sampled_std = (x / _size(sampled_std) for x in (deviation, sampled_std))
         tables.std_gain[row] = gain = (scaled.norm() / scaled_std.norm()).clamp(min=1e-3)
         tables.group_centres[row], tables.quantiles[row] = conformal_quantiles(error, std * gain)
@@ -91,15 +94,16 @@ def _measure_errors(
         tables.scale_gain[row] = scale_gains(
             scaled / scaled_std.norm(), deviation / sampled_std.norm()
         )
-        tables.band_allowance[row] = ratios.quantile(_ALLOWED, dim=0).clamp(min=0)
+        allowed = _ALLOWED_OF_FLAWED if isinstance(held_out, Flawed) else _ALLOWED
+        tables.band_allowance[row] = ratios.quantile(allowed, dim=0).clamp(min=0)
         tables.gross_allowance[row] = gross.max().clamp(min=1)
 
     tables.log_sigma.copy_(tables.log_sigma.cpu().cummax(0).values)
     return tables
 
 
-def _size(std: Tensor) -> Tensor:
-    return per_item(item_mean(std.square()).sqrt(), std)
+def _size(x: Tensor) -> Tensor:
+    return per_item(item_mean(x.square()).sqrt(), x)
 
 
 def _trial(method: Method, held_out: Simulator, batch: Batch, level: Noise | None) -> list[Tensor]:

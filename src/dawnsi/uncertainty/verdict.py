@@ -17,6 +17,10 @@ _RINGING_STRETCH, _RINGING_SHARE = 2.0, 0.01
 _OVERSTATED, _MOST_OVERSTATED = 1.3, 4.0
 _WORTH_TELLING = 1.05
 _MOST_MISSING, _MOST_DRIFT = 0.05, 1.5
+_POINTS = (
+    "The picture is mostly isolated points. Under a wide blur their peaks may lie above the "
+    "bounds, and the sum over a region is surer. It is unlike a photograph"
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ class Judge(NamedTuple):
     typical_range: float
     typical_peak: float
     size: int
+    general: bool = False
+    """Whether it takes any units, and was trained on the flaws of real measurements."""
 
     def refusal(self, found: Findings) -> str:
         """Why the model does not apply, if so."""
@@ -130,10 +136,7 @@ class Judge(NamedTuple):
             f"The values pass those seen in training by {overshoot:.0%} of their range": (
                 1 + overshoot
             ),
-            "The picture is mostly isolated points. Their peaks may be far higher than the bounds "
-            "say; the sum over a region is surer. It is unlike a photograph": 2
-            if found.points
-            else 1,
+            _POINTS: 1 + found.points,
             "The noise grows with the signal, which the model was not trained for": found.loudest,
             f"The noise is at most {found.quietest:.3g}, less than stated": (
                 math.sqrt(stated / _OVERSTATED)
