@@ -182,6 +182,6 @@ def test_a_star_is_no_hot_pixel(operator):
     assert torch.equal(without_spikes(operator, b), b)
 
 
-def test_a_psf_that_is_upside_down_is_noticed():
+def test_a_psf_that_is_transposed_is_noticed():
     b = dawnsi.simulate(PHOTOGRAPH[..., 1], Blur(psf=SHAKE), "0.5%")
-    assert dawnsi.solve(b, Blur(psf=SHAKE[::-1, ::-1]), force=True).verdict.status != "ok"
+    assert dawnsi.solve(b, Blur(psf=SHAKE.T), force=True).verdict.status != "ok"
