@@ -182,6 +182,11 @@ def test_a_star_is_no_hot_pixel(operator):
     assert torch.equal(without_spikes(operator, b), b)
 
 
-def test_a_psf_that_is_transposed_is_noticed():
-    b = dawnsi.simulate(PHOTOGRAPH[..., 1], Blur(psf=SHAKE), "0.5%")
-    assert dawnsi.solve(b, Blur(psf=SHAKE.T), force=True).verdict.status != "ok"
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_psf_that_is_upside_down_is_named(seed):
+    psf = psfs.motion(8, np.random.default_rng(seed))
+    b = dawnsi.simulate(PHOTOGRAPH, Blur(psf=psf), "2%")
+    right, wrong = (dawnsi.solve(b, Blur(psf=x)) for x in (psf, np.flip(psf)))
+    assert "180°" not in right.verdict.reason
+    assert "180°" in wrong.verdict.reason
+    assert covered(PHOTOGRAPH, wrong.interval(0.9)) > 0.85

@@ -11,6 +11,7 @@ from dawnsi.methods import Method
 from dawnsi.noise import Bands, Observation, Reader
 from dawnsi.operators import Identity
 from dawnsi.uncertainty.calibration import Calibration
+from dawnsi.uncertainty.orientation import upside_down
 from dawnsi.uncertainty.verdict import FINEST_MISMATCH, Findings, Judge, Verdict
 
 _CHANCE = 3.5  # standard scores of a band's power that are put down to chance
@@ -172,6 +173,8 @@ def _of_residual(
     if judge.general and any(seen.operator.margin(values.ndim - 2)):
         lit = item_mean((grids.smooth(values) > 0.3 * half * 2).float())
         columns["points"] = (lit < _FEW_LIT) & columns["structured"]
+    if (turned := upside_down(seen.at(method.usable_sigma(seen.sigma)), items)) is not None:
+        columns["turned"] = turned
     if not seen.operator.has_holes:  # where values were filled in, there is no noise to see
         columns["quietest"] = method.usable_sigma(reader.bands.quietest(power).sqrt()) * unit
     return columns

@@ -17,6 +17,10 @@ _RINGING_STRETCH, _RINGING_SHARE = 2.0, 0.01
 _OVERSTATED, _MOST_OVERSTATED = 1.3, 4.0
 _WORTH_TELLING = 1.05
 _MOST_MISSING, _MOST_DRIFT = 0.05, 1.5
+_TURNED = (
+    "The PSF gives cleaner edges when it is turned by 180°. It must be what a point looks like, "
+    "and seems upside down"
+)
 _POINTS = (
     "The picture is mostly isolated points. Under a wide blur their peaks may lie above the "
     "bounds, and the sum over a region is surer. It is unlike a photograph"
@@ -60,6 +64,8 @@ class Findings(NamedTuple):
     """The noise where it is loudest over its RMS, if the method takes it for even."""
     points: bool = False
     """Whether a general model meets blurred points on a dark ground."""
+    turned: bool = False
+    """Whether the PSF gives cleaner edges after a half turn."""
     drift: float = 1
     """The factor by which a sampler's variance was still growing."""
     missing: float = 0
@@ -137,6 +143,7 @@ class Judge(NamedTuple):
                 1 + overshoot
             ),
             _POINTS: 1 + found.points,
+            _TURNED: 1 + 5 * found.turned,
             "The noise grows with the signal, which the model was not trained for": found.loudest,
             f"The noise is at most {found.quietest:.3g}, less than stated": (
                 math.sqrt(stated / _OVERSTATED)

@@ -1,0 +1,46 @@
+"""Whether a PSF is upside down, as when a correlation's kernel is taken for a convolution's.
+
+Both ways up it passes the same power at each frequency, so the residual cannot tell. But the wrong
+way scrambles the phases, which spreads each edge into many weak ones.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dawnsi import fourier
+from dawnsi.noise import Observation
+from dawnsi.operators import Blur
+from dawnsi.solvers import PowerLaw
+
+_LOPSIDED = 0.2  # of the PSF's light, the least that a half turn must move
+_SMALLEST, _LARGEST = 64, 256  # the side of the part that is judged
+_CLEARLY = 0.97
+
+
+def upside_down(seen: Observation, items: int) -> Tensor | None:
+    """For each of `items`, whose windows `seen` may hold; or None where it cannot be told."""
+    blur, shape = seen.operator, fourier.spatial_shape(seen.values)
+    if not isinstance(blur, Blur) or blur.sigma or len(shape) != 2:
+        return None
+    psf = blur.kernel(2)
+    if min(shape) < _SMALLEST + max(psf.shape) or abs(psf - np.flip(psf)).sum() < 2 * _LOPSIDED:
+        return None
+    side = [min(n, max(_LARGEST, 3 * k)) for n, k in zip(shape, psf.shape, strict=True)]
+    corner = [(n - k) // 2 for n, k in zip(shape, side, strict=True)]
+    values = fourier.crop(seen.values, tuple(side), corner).mean(1, keepdim=True)
+    stated, turned = (
+        _spread(Observation(Blur(psf=x, background=0), values, seen.sigma), items)
+        for x in (psf, np.flip(psf))
+    )
+    return turned < _CLEARLY * stated
+
+
+def _spread(seen: Observation, items: int) -> Tensor:
+    """The mean slope of the Wiener estimate over its RMS, which is low where edges are few."""
+    rim = seen.operator.margin(2)
+    inner = tuple(n - 2 * r for n, r in zip(seen.shape, rim, strict=True))
+    scene = fourier.crop(PowerLaw(seen).scene, inner, rim)
+    slopes = torch.hypot(scene.diff(dim=2)[..., 1:], scene.diff(dim=3)[..., 1:, :])
+    slopes = slopes.reshape(items, -1)
+    return slopes.mean(1) / slopes.square().mean(1).sqrt()
