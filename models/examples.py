@@ -43,7 +43,7 @@ def crops(pictures, side, each, rng):
 def for_blur(share):
     rng = np.random.default_rng(0)
     pictures = [*crops(photographs(share), 192, 8, rng), *procedural.pictures(640, 192, rng)]
-    return [with_grain(picture, rng) for picture in pictures]
+    return [procedural.with_grain(picture, rng) for picture in pictures]
 
 
 def for_ct(share, heads):
@@ -58,10 +58,3 @@ def for_ct(share, heads):
         outline = (examples[index] > 0.02) | (index % 3 == 0)
         examples.append(crop.mean(-1) * outline)
     return examples
-
-
-def with_grain(picture, rng):
-    """A sharp photograph has grain of its own, which no blurred shot of it can reveal."""
-    grey, coloured = (rng.standard_normal((*picture.shape[:2], n), np.float32) for n in (1, 3))
-    strength = np.float32(max(rng.uniform(-0.004, 0.012), 0) * min(picture.mean() / 0.3, 1))
-    return (picture + strength * (grey + np.float32(0.4) * coloured)).clip(0, 1)

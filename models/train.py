@@ -30,6 +30,8 @@ parser.add_argument("--steps", type=int)
 parser.add_argument("--share", default="/usr/share", help="Where the packages put their pictures")
 parser.add_argument("--heads", help="For ct: mednist_headct64.npz")
 options = parser.parse_args()
+if options.model == "ct" and not options.heads:
+    parser.error("ct needs --heads")
 
 recipe = RECIPES[options.model] | ({"steps": options.steps} if options.steps else {})
 blur = options.model == "blur"

@@ -72,7 +72,8 @@ def _procedural(operator: Operator, side: int, seed: int) -> Examples:
 
     rng = np.random.default_rng(seed)
     if operator.local:
-        return Examples([np.moveaxis(x, -1, 0) for x in procedural.pictures(100, 2 * side, rng)])
+        pictures = procedural.pictures(100, 2 * side, rng)
+        return Examples([np.moveaxis(procedural.with_grain(x, rng), -1, 0) for x in pictures])
     return Examples([x[None] for x in procedural.phantoms(300, side, rng)])
 
 

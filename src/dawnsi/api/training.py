@@ -1,5 +1,6 @@
 """`dawnsi.train`."""
 
+import copy
 import dataclasses
 import json
 import os
@@ -135,7 +136,10 @@ def train(
         record = fit(
             learner, schedule, training, held_out, budget, reserve, progress, saved or None, stop
         )
-    calibration = calibrate(learner, held_out, record.steps, progress)
+    if signals is None:  # procedural pictures alone would make the error bars too narrow
+        calibration = copy.deepcopy(base.calibration).to(target)
+    else:
+        calibration = calibrate(learner, held_out, record.steps, progress)
     learner.operator = problem.operator
     card = Card(
         made_by=f"dawnsi {dawnsi.__version__}",

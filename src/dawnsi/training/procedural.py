@@ -172,6 +172,13 @@ def phantom(side: int, rng: np.random.Generator) -> np.ndarray:
     return _shrunk(picture, rng.uniform(0.1, 0.5) if rng.random() < 0.4 else rng.uniform(0.5, 1.3))
 
 
+def with_grain(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A sharp photograph has grain of its own, which no blurred shot of it can reveal."""
+    grey, coloured = (rng.standard_normal((*picture.shape[:2], n), np.float32) for n in (1, 3))
+    strength = np.float32(max(rng.uniform(-0.004, 0.012), 0) * min(picture.mean() / 0.3, 1))
+    return (picture + strength * (grey + np.float32(0.4) * coloured)).clip(0, 1)
+
+
 def pictures(number: int, side: int, rng: np.random.Generator) -> list[np.ndarray]:
     kinds = [dead_leaves, marked, dead_leaves, stars, dead_leaves, spots, dead_leaves, marked]
     return [kinds[index % len(kinds)](side, rng) for index in range(number)]
