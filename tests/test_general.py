@@ -129,6 +129,8 @@ def test_fine_tuning_starts_where_the_model_is(run, monkeypatch):
     b = dawnsi.simulate(PHOTOGRAPH, Blur(1.5), "2%")
     before, after = dawnsi.solve(b, Blur(1.5)), dawnsi.load("m").solve(1e3 * b)
     assert 0 < rms(after.mean / 1e3 - before.mean) < 0.2 * rms(before.std)
+    expected = covered(PHOTOGRAPH, before.interval())
+    assert covered(1e3 * PHOTOGRAPH, after.interval()) == pytest.approx(expected, abs=0.02)
 
 
 def test_an_own_model_can_be_taken_to_another_blur(model, truth):
@@ -156,7 +158,7 @@ def test_points_are_resolved_and_come_with_a_warning():
     scene[10::20, 12::20] = 2000
     found = dawnsi.solve(dawnsi.simulate(scene, Blur(1.5), "poisson"), Blur(1.5))
     assert found.verdict.status == "widened"
-    assert "isolated points" in found.verdict.reason
+    assert "bright points" in found.verdict.reason
     lower, upper = found.interval(0.9)
     assert ((lower < scene) & (scene < upper))[scene > 5].all()
     assert found.mean[scene > 5].mean() > 1400
@@ -168,7 +170,7 @@ def test_points_are_resolved_and_come_with_a_warning():
 def test_a_hot_or_dead_pixel_changes_little(operator, value):
     b = dawnsi.simulate(1000.0 + PHOTOGRAPH[..., 1], operator, "1%")
     faulty = b.copy()
-    faulty[40, 50] = faulty[0, 90] = value
+    faulty[40, 50] = faulty[0, 90] = faulty[100, 20:22] = value
     clean, found = (dawnsi.solve(x, operator) for x in (b, faulty))
     assert found.noise == pytest.approx(clean.noise, rel=0.1)
     assert abs(found.mean - clean.mean).max() < 3 * rms(clean.std)
@@ -190,3 +192,19 @@ def test_a_psf_that_is_upside_down_is_named(seed):
     assert "180°" not in right.verdict.reason
     assert "180°" in wrong.verdict.reason
     assert covered(PHOTOGRAPH, wrong.interval(0.9)) > 0.85
+
+
+def test_a_hot_pixel_is_not_taken_for_noise():
+    b = dawnsi.simulate(10.0 * PHOTOGRAPH[..., 1], "identity", 100)
+    b[40, 50] = 65535
+    assert dawnsi.solve(b, "identity").noise == pytest.approx(100, rel=0.2)
+
+
+def test_beads_under_a_far_too_wide_psf_are_refused():
+    scene = np.full((96, 96), 5.0)
+    scene[10::20, 12::20] = 20000
+    verdict = dawnsi.solve(
+        dawnsi.simulate(scene, Blur(1.3), "poisson"), Blur(3), force=True
+    ).verdict
+    assert verdict.status == "refused"
+    assert verdict.widening > 1

@@ -42,7 +42,7 @@ def unit_range(raw: np.ndarray, operator: Operator, shape: Shape, loudest: float
     ct = isinstance(operator, Radon)
     rough = rough_scaling(raw, flat := operator.flat_response(shape, cpu := torch.device("cpu")))
     values = rough.inward(raw if ct else _sample(raw), cpu, flat)
-    values = without_spikes(operator, values)
+    values = without_spikes(operator, values, _step(raw))
     values = grids.fill(values, values.isfinite())
     sigma = grids.roughness(values)[None]
     if isinstance(operator, Radon):
@@ -63,7 +63,10 @@ def unit_range(raw: np.ndarray, operator: Operator, shape: Shape, loudest: float
     return Scaling(low, low + span, span / 4)
 
 
+def _step(raw: np.ndarray) -> int:
+    return math.ceil((raw[0, 0].size / _SAMPLE) ** (1 / (raw.ndim - 2)))
+
+
 def _sample(raw: np.ndarray) -> np.ndarray:
-    step = math.ceil((raw[0, 0].size / _SAMPLE) ** (1 / (raw.ndim - 2)))
-    box: Any = [slice(None, None, step)] * (raw.ndim - 2)
+    box: Any = [slice(None, None, _step(raw))] * (raw.ndim - 2)
     return raw[(..., *box)]

@@ -91,7 +91,9 @@ class Reader:
                     sigma[item] /= known[item].float().mean().clamp(min=0.05)
                 continue
             # In a sinogram of few views, aliasing passes for noise, but the air around shows it.
-            if unsure[item] or (not fieldlike and blocks.sigma() < 0.6 * sigma[item]):
+            # So does a hot pixel, whose spectrum is white.
+            misled = not fieldlike or _spiked(filled[item, None], sigma[item])
+            if unsure[item] or (misled and blocks.sigma() < 0.6 * sigma[item]):
                 sigma[item] = min(blocks.sigma(), math.inf if holed[item] else float(most[item]))
             line = blocks.line(strict=noise is None)
             if line.evident or (noise is not None and line.slope > 0):
@@ -100,6 +102,12 @@ class Reader:
                     variance = (line.slope * centre[item] + line.intercept).clamp(min=0)
                     sigma[item] = variance.sqrt().maximum(sigma[item])
         return Reading(sigma, slope, centre), power
+
+
+def _spiked(values: Tensor, sigma: Tensor) -> bool:
+    """Whether one value holds a good part of the power that was taken for noise."""
+    peak = (values - grids.smooth(values)).abs().max()
+    return bool(peak > 0.2 * math.sqrt(values.numel()) * sigma)
 
 
 def observed(

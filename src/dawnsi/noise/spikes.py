@@ -1,4 +1,4 @@
-"""Hot and dead pixels: single values that no scene could give through the blur."""
+"""Hot and dead pixels: values, alone or in pairs, that no scene could give through the blur."""
 
 import itertools
 
@@ -14,32 +14,36 @@ _ABOVE_NOISE, _OF_RANGE = 10, 0.1
 _MOST = 0.002  # of the pixels. More than that are single photons, or other noise
 
 
-def without_spikes(operator: Operator, values: Tensor) -> Tensor:
-    """Pictures, (N, C, rows, columns), with NaN in place of their spikes."""
+def without_spikes(operator: Operator, values: Tensor, step: int = 1) -> Tensor:
+    """Pictures, (N, C, rows, columns), with NaN for their spikes. Pixels lie `step` apart."""
     if not isinstance(operator, Blur) or values.ndim != 4:
         return values
     least = _ABOVE_NOISE * grids.roughness(values)
     if not ((values - grids.smooth(values)).abs() > 0.4 * least).any():
         return values
-    kernel = pad(values.new_tensor(operator.kernel(2)), [2] * 4)[None, None]
-    jump, spread = _jumps(kernel)
-    own = (jump / spread)[jump > 0.01 * kernel.max()]
-    sharpest = float(own.max().clamp(min=1)) if len(own) else 1
+    psf = operator.kernel(2)
+    row, column = (at % step for at in divmod(int(psf.argmax()), psf.shape[1]))
+    kernel = pad(values.new_tensor(psf[row::step, column::step].copy()), [2] * 4)[None, None]
 
-    jump, spread = _jumps(values)
-    spikes = (jump > _SHARPER * sharpest * spread) & (jump > least)
-    rest = values[~spikes & values.isfinite()]
-    spikes &= jump > _OF_RANGE * (rest.max() - rest.min())
+    height = torch.zeros_like(values)
+    for (own, own_spread), (jump, spread) in zip(_jumps(kernel), _jumps(values), strict=True):
+        sharpest = (own / own_spread).where(own > 0.01 * kernel.max(), 1).max().clamp(min=1)
+        height = jump.where((jump > _SHARPER * sharpest * spread) & (jump > least), height)
+    rest = values[(height == 0) & values.isfinite()]
+    spikes = height > _OF_RANGE * (rest.max() - rest.min())
     few = spikes.sum() <= max(_MOST * values.numel(), 3)
     return values.masked_fill(spikes & few, torch.nan)
 
 
-def _jumps(x: Tensor) -> tuple[Tensor, Tensor]:
-    """How far each value lies beyond all eight neighbours, and how far those lie apart."""
+def _jumps(x: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """How far each value lies beyond its neighbours, and how far those lie apart: first for all
+    eight, and then without the highest and the lowest."""
     wide, (rows, columns) = pad(x, [1] * 4, value=torch.nan), x.shape[2:]
-    low = high = torch.full_like(x, torch.nan)
+    low = high = next_low = next_high = torch.full_like(x, torch.nan)
     for down, across in itertools.product(range(3), repeat=2):
         if (down, across) != (1, 1):
             beside = wide[..., down : down + rows, across : across + columns]
+            next_low = next_low.fmin(low.maximum(beside))
+            next_high = next_high.fmax(high.minimum(beside))
             low, high = low.fmin(beside), high.fmax(beside)
-    return (x - high).maximum(low - x), high - low
+    return [((x - b).maximum(a - x), b - a) for a, b in ((low, high), (next_low, next_high))]

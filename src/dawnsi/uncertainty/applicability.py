@@ -111,9 +111,11 @@ def check(
     std = tables.std(std, assumed)
     causes, factors = zip(*map(judge.caution, findings), strict=True)
     # A mismatch also errs where the model is sure, so all pixels share in the variance.
-    variance, factor = item_mean(_pooled(std, items).square()), std.new_tensor(factors)
+    variance = item_mean(_pooled(std, items).square())
+    before = first_variance * tables.at(assumed[:items], tables.std_gain).square()
+    surer = (before / variance).sqrt().nan_to_num(1, 1).clamp(min=1)  # doubt must never narrow it
+    factor = std.new_tensor(factors) * surer.where(stretch > 1, 1)
     widening = Widening(assumed[:items], factor, (1 - stretch**-_COMMON_RISE) * variance)
-    before = first_variance * tables.at(widening.sigma, tables.std_gain).square()
     raised = ((factor.square() * variance + widening.common) / before).sqrt().nan_to_num(1)
     verdicts = list(map(_verdict, map(judge.refusal, findings), causes, raised.tolist()))
     return Checked(mean, std, widening, verdicts)

@@ -22,8 +22,8 @@ _TURNED = (
     "and seems upside down"
 )
 _POINTS = (
-    "The picture is mostly isolated points. Under a wide blur their peaks may lie above the "
-    "bounds, and the sum over a region is surer. It is unlike a photograph"
+    "A few bright points rule the picture. Under a wide blur their peaks may lie above the "
+    "bounds, and the sum over a region is surer. Few training pictures were like it"
 )
 
 
@@ -120,7 +120,7 @@ class Judge(NamedTuple):
         rings = (
             bool(self.reach) and found.stretch > _RINGING_STRETCH and found.ringing > _RINGING_SHARE
         )
-        if (found.gross > _WORST_GROSS and not found.points) or rings:
+        if found.gross > _WORST_GROSS or rings:
             if 2 * found.sigma < found.quietest < math.inf:
                 return (
                     f"The noise seems larger than stated: up to {found.quietest:.3g}, not "
