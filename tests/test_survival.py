@@ -185,3 +185,18 @@ def test_a_run_that_diverges_recovers_or_says_why(monkeypatch, lasting):
         assert rms(dawnsi.train(truth, "blur:sigma=1", steps=30).solve(b).mean - truth) < rms(
             b - truth
         )
+
+
+@pytest.mark.parametrize(
+    "method", ["regression", "unfolding", "flow", "vae", "autoregressive", "dawn-paper", "unrolled"]
+)
+def test_other_methods_resume_with_their_settings(method, tmp_path):
+    options = {"method": method, "steps": 3, "checkpoint": tmp_path / "run"}
+    signals, operator = discs(40, (8, 8)), "blur:sigma=1,boundary=periodic"
+    first = dawnsi.train(
+        signals, operator, settings={"schedule.batch": 3}, stop=lambda: True, **options
+    )
+    second = dawnsi.train(signals, operator, **options)
+    assert second.settings == first.settings
+    assert (first.card.training.steps, second.card.training.steps) == (1, 3)
+    assert second.card.training.earlier_seconds > 0
