@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -112,9 +111,10 @@ class DawnFamily(ResidualFlow):
 
         colour = variance / unit.square() + _COLOUR_FLOOR
         colour = fourier.resample_spectrum(colour, problem.system.grid, problem.system.shape)
-        x, std = (_trimmed(y, problem.rim) for y in (x, narrowed(spread[0], x)))
+        x, std = (fourier.trim(y, problem.rim) for y in (x, narrowed(spread[0], x)))
         features = [
-            _trimmed(y, [n >> level for n in problem.rim]) for level, y in enumerate(features, 1)
+            fourier.trim(y, [n >> level for n in problem.rim])
+            for level, y in enumerate(features, 1)
         ]
         return Encoding.of(x, std, unit, scalars, log_sigma, features, colour)
 
@@ -136,10 +136,6 @@ class DawnFamily(ResidualFlow):
         samples = [training.draw(16, Noise.parse(0)).signal for _ in range(32)]
         signals = torch.cat([x for x in samples if x.shape[1] == self.settings.channels])
         self.prior.fit(signals, self.operator.periodic)
-
-
-def _trimmed(x: Tensor, rim: Sequence[int]) -> Tensor:
-    return fourier.crop(x, tuple(n - 2 * r for n, r in zip(x.shape[2:], rim, strict=True)), rim)
 
 
 def _passed(problem: Consistency) -> Tensor:

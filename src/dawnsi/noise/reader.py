@@ -92,8 +92,10 @@ class Reader:
                 continue
             # In a sinogram of few views, aliasing passes for noise, but the air around shows it.
             # So does a hot pixel, whose spectrum is white.
-            misled = not fieldlike or _spiked(filled[item, None], sigma[item])
-            if unsure[item] or (misled and blocks.sigma() < 0.6 * sigma[item]):
+            if unsure[item] or (
+                (not fieldlike or _spiked(filled[item, None], sigma[item]))
+                and blocks.sigma() < 0.6 * sigma[item]
+            ):
                 sigma[item] = min(blocks.sigma(), math.inf if holed[item] else float(most[item]))
             line = blocks.line(strict=noise is None)
             if line.evident or (noise is not None and line.slope > 0):

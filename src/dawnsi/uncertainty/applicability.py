@@ -157,7 +157,8 @@ def _of_residual(
     values, predicted, mean = (
         _pooled(x, items) for x in (seen.values, explained(seen, mean), mean)
     )
-    sigma, unit = method.usable_sigma(seen.sigma)[:items], judge.scaling.std
+    usable = method.usable_sigma(seen.sigma)
+    sigma, unit = usable[:items], judge.scaling.std
     span, bands = judge.scaling.measured_range(predicted, reader.flat), reader.inner_bands
     ratios, gross = residual_excess(bands, values, predicted, sigma, span)
     excess = (ratios / tables.allowance(bands.places, sigma)).amax(1)
@@ -175,7 +176,7 @@ def _of_residual(
     if judge.general and any(seen.operator.margin(values.ndim - 2)):
         lit = item_mean((grids.smooth(values) > 0.3 * half * 2).float())
         columns["points"] = (lit < _FEW_LIT) & columns["structured"]
-    if (turned := upside_down(seen.at(method.usable_sigma(seen.sigma)), items)) is not None:
+    if (turned := upside_down(seen.at(usable), items)) is not None:
         columns["turned"] = turned
     if not seen.operator.has_holes:  # where values were filled in, there is no noise to see
         columns["quietest"] = method.usable_sigma(reader.bands.quietest(power).sqrt()) * unit

@@ -38,9 +38,8 @@ def upside_down(seen: Observation, items: int) -> Tensor | None:
 
 def _spread(seen: Observation, items: int) -> Tensor:
     """The mean slope of the Wiener estimate over its RMS, which is low where edges are few."""
-    rim = seen.operator.margin(2)
-    inner = tuple(n - 2 * r for n, r in zip(seen.shape, rim, strict=True))
-    scene = fourier.crop(PowerLaw(seen).scene, inner, rim)
+    fit = PowerLaw(seen)
+    scene = fourier.trim(fit.system.crop(fit.scene), seen.operator.margin(2))
     slopes = torch.hypot(scene.diff(dim=2)[..., 1:], scene.diff(dim=3)[..., 1:, :])
     slopes = slopes.reshape(items, -1)
     return slopes.mean(1) / slopes.square().mean(1).sqrt()
