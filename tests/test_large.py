@@ -39,15 +39,15 @@ def test_tiles_put_every_pixel_back_once(shape, pixels, margin, periodic):
 
 @pytest.mark.parametrize("general", [False, True])
 def test_tiles_leave_no_seams(model, general, monkeypatch):
-    monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda device: False)  # it adds 0.02
+    # In bfloat16, rounding alone parts the two by up to 0.02, evenly over the picture.
+    monkeypatch.setattr(hardware, "has_fast_bfloat16", lambda device: False)
     solver = dawnsi.load("general-blur").using("blur:sigma=2") if general else model
     measurement = dawnsi.simulate(MOSAIC, solver.operator, "3%")
     whole, tiled = (solver.solve(measurement, tile=tile) for tile in (999, 200))
-    # At the picture's own border the filters and the source noise wrap around, in each tile anew.
-    inside, change = np.s_[24:-24, 24:-24], (tiled.mean - whole.mean) / whole.std
-    assert 0 < rms(change[inside]) < 0.02
-    assert rms(change) < 0.05
+    assert 0 < rms((tiled.mean - whole.mean) / whole.std) < 0.02
     assert rms(tiled.std / whole.std - 1) < 0.02
+    # At the picture's own border the source noise wraps around, and so differs by tile.
+    inside = np.s_[24:-24, 24:-24]
     assert rms(((tiled.sample(1, 0) - whole.sample(1, 0))[0] / whole.std)[inside]) < 0.08
 
 
