@@ -16,7 +16,8 @@ from dawnsi.training import Progress, no_progress
 
 FILES = ("demo.png", "scores.json", "model.safetensors")
 _PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "rocket", "coins", "brick", "gravel", "text")
-_NOISE, _TRAINED_NOISE = "2%", "0-5%"
+_NOISE = "2%"
+_TRAINED_NOISE = "0-5%"
 _SHOWN = np.s_[None, 50:306, 140:396]
 
 
@@ -28,7 +29,8 @@ def run_demo(
 ) -> dict[str, Any]:
     """Write the figure and the scores, and return the scores. With `minutes`, train a model too."""
     check_folder(folder, overwrite, files := FILES[: 2 if minutes is None else 3])
-    blur, truth = Blur(sigma=2), skimage.data.camera().astype(np.float32)
+    blur = Blur(sigma=2)
+    truth = skimage.data.camera().astype(np.float32)
     model = None
     if minutes is not None:
         photographs = [_grey(getattr(skimage.data, name)()) for name in _PHOTOGRAPHS]
@@ -78,7 +80,8 @@ def _best_wiener(measurement: np.ndarray, psf: np.ndarray, truth: np.ndarray) ->
     """scikit-image's filter at its best: padded, its regulariser and weight tuned on the truth."""
     pad = 2 * len(psf)
     padded = np.pad(measurement, pad, mode="symmetric")
-    rows, columns = np.fft.fftfreq(padded.shape[0]), np.fft.rfftfreq(padded.shape[1])
+    rows = np.fft.fftfreq(padded.shape[0])
+    columns = np.fft.rfftfreq(padded.shape[1])
     gradient = (2 * np.pi * np.hypot(rows[:, None], columns)).astype(complex)
     candidates = (
         wiener(padded, psf, weight, regulariser, clip=False)[pad:-pad, pad:-pad]

@@ -20,9 +20,11 @@ def fill(x: Tensor, known: Tensor) -> Tensor:
     x = torch.where(known, x, 0)
     if known.all() or max(spatial_shape(x)) == 1:
         return x
-    total, number = x, known.to(x.dtype).expand_as(x)
+    total = x
+    number = known.to(x.dtype).expand_as(x)
     for axis in range(2, x.ndim):
-        total, number = _halved(total, axis), _halved(number, axis)
+        total = _halved(total, axis)
+        number = _halved(number, axis)
     guess = fill(total / number, number > 0)
     for axis in range(2, x.ndim):
         guess = guess.repeat_interleave(2, axis)
@@ -43,7 +45,8 @@ def differences(x: Tensor, ends: Shape | None = None) -> Tensor:
     after the pixel that `ends` names, by default the last."""
     result = x.new_empty(len(x), x.ndim - 2, *x.shape[1:])
     for axis in range(2, x.ndim):
-        n, target = x.shape[axis], result[:, axis - 2]
+        n = x.shape[axis]
+        target = result[:, axis - 2]
         torch.sub(
             x.narrow(axis, 1, n - 1), x.narrow(axis, 0, n - 1), out=target.narrow(axis, 0, n - 1)
         )
@@ -55,7 +58,8 @@ def differences(x: Tensor, ends: Shape | None = None) -> Tensor:
 def add_transposed_differences(x: Tensor, field: Tensor) -> Tensor:
     """Add the transpose of `differences` to x in place, for a `field` that is 0 at the cuts."""
     for axis in range(2, x.ndim):
-        n, part = x.shape[axis], field[:, axis - 2]
+        n = x.shape[axis]
+        part = field[:, axis - 2]
         x.sub_(part).narrow(axis, 1, n - 1).add_(part.narrow(axis, 0, n - 1))
         x.select(axis, 0).add_(part.select(axis, -1))
     return x

@@ -107,7 +107,8 @@ def _rearrange(array: np.ndarray, source: str, target: str) -> np.ndarray:
 
 def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
     ndim = ndim or min(max(len(shape), 1), 2)
-    spatial, spare = SPATIAL[-ndim:], len(shape) - ndim
+    spatial = SPATIAL[-ndim:]
+    spare = len(shape) - ndim
     if spare == 0:
         return spatial
     if spare == 1:

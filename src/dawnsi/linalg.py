@@ -51,7 +51,9 @@ def conjugate_gradient(
         return per_item(item_mean(a * b), a)
 
     tiny = torch.finfo(target.dtype).tiny
-    solution, direction, residual = torch.zeros_like(target), torch.zeros_like(target), target
+    solution = torch.zeros_like(target)
+    direction = torch.zeros_like(target)
+    residual = target
     previous = torch.ones_like(inner(target, target))
     for _ in range(steps):
         eased = preconditioner(residual)
@@ -60,17 +62,17 @@ def conjugate_gradient(
         image = matrix(direction)
         curvature = inner(direction, image)
         length = torch.where(curvature > tiny, size / curvature, 0.0)
-        solution, residual, previous = (
-            solution + length * direction,
-            residual - length * image,
-            size,
-        )
+        solution = solution + length * direction
+        residual = residual - length * image
+        previous = size
     return solution
 
 
 def largest_eigenvalue(matrix: LinearMap, start: Tensor, steps: int) -> float:
     """Of a symmetric map on the whole of `start`, from below, by Lanczos steps."""
-    vector, before, length = start / start.norm(), torch.zeros_like(start), 0.0
+    vector = start / start.norm()
+    before = torch.zeros_like(start)
+    length = 0.0
     tridiagonal = torch.zeros(steps + 1, steps + 1, dtype=torch.float64)
     for step in range(steps):
         image = matrix(vector) - length * before
@@ -79,5 +81,6 @@ def largest_eigenvalue(matrix: LinearMap, start: Tensor, steps: int) -> float:
         if not (length := float(image.norm())) > 1e-5 * abs(diagonal):
             break
         tridiagonal[step + 1, step] = length
-        before, vector = vector, image / length
+        before = vector
+        vector = image / length
     return float(torch.linalg.eigvalsh(tridiagonal[:steps, :steps])[-1])

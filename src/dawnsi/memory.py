@@ -15,7 +15,8 @@ SMALL = 2**26
 
 def available() -> int:
     """The bytes that this process may still take, within any limit that it runs under."""
-    free, process = psutil.virtual_memory().available, psutil.Process()
+    free = psutil.virtual_memory().available
+    process = psutil.Process()
     if psutil.LINUX:
         used = process.memory_info()
         for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):

@@ -11,7 +11,8 @@ from dawnsi.errors import InputError
 from dawnsi.layout import Layout, as_array, like
 from dawnsi.uncertainty import Verdict, check_level
 
-_VALUES_AT_ONCE, _MOST_SAMPLED = 2**24, 2**33
+_VALUES_AT_ONCE = 2**24
+_MOST_SAMPLED = 2**33
 
 
 class Solution(Protocol):
@@ -79,7 +80,10 @@ class Posterior:
     def __init__(
         self, solution: Solution, layout: Layout, template: Any, operator: Any, first: int = 0
     ) -> None:
-        self._solution, self.layout, self.operator, self._first = solution, layout, operator, first
+        self._solution = solution
+        self.layout = layout
+        self.operator = operator
+        self._first = first
         self._template = template.new_empty(0) if hasattr(template, "new_empty") else None
         self._solved = np.isfinite([item.flat[0] for item in solution.mean])
         self.details = {name: x if layout.many else x[0] for name, x in solution.details.items()}
@@ -120,7 +124,8 @@ class Posterior:
         """
         if samples < 2:
             raise InputError("A statistic takes at least 2 samples.")
-        mean, seed = self._solution.mean, _settled(seed)
+        mean = self._solution.mean
+        seed = _settled(seed)
         single = self.layout.single
         step = max(1, _VALUES_AT_ONCE // mean[0].size)
 

@@ -59,7 +59,8 @@ def evaluate(
         name: What to call the signals in the report.
     """
     ranks.join()
-    solver, seed = solver_for(model, operator, method, settings, device), check_seed(seed)
+    solver = solver_for(model, operator, method, settings, device)
+    seed = check_seed(seed)
     card = solver.card if isinstance(solver, Model) and not solver.card.any_units else None
     trained = (card and solver.trained_noise) or Noise.parse("0-20%")
     level = trained.at(0.25) if noise is None else Noise.parse_level(noise)
@@ -125,14 +126,18 @@ class _Trial:
     def __init__(
         self, solver: Solver, truths: list[np.ndarray], given: list[np.ndarray] | None, seed: int
     ) -> None:
-        self.solver, self.truths, self.given, self.seed = solver, truths, given, seed
+        self.solver = solver
+        self.truths = truths
+        self.given = given
+        self.seed = seed
         self.reference = Reference.of([x[None] for x in truths])
 
     def run(
         self, indices: range, noise: Noise, samples: int, report: Callable[[float], None]
     ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """The scores of each signal, and the summary of all."""
-        diagnostics, parts = Diagnostics(), {}
+        diagnostics = Diagnostics()
+        parts = {}
         operator = None if isinstance(self.solver.operator, Absent) else self.solver.operator
         groups = list(self._groups(indices))[ranks.rank() :: ranks.size()]
         for number, group in enumerate(groups, start=1):
@@ -190,7 +195,8 @@ class _Trial:
         else:
             measurement = measure(truth, solver.operator, noise, self.seed, group)
         readable = solver.operator.regular or solver.method.blind
-        axes, told = "SC" + SPATIAL[2 - measurement.ndim :], "auto" if readable else noise
+        axes = "SC" + SPATIAL[2 - measurement.ndim :]
+        told = "auto" if readable else noise
         posterior = solver.solve(measurement, told, axes=axes, force=True)
         return truth, measurement, posterior
 

@@ -29,7 +29,8 @@ def taken_over(
     changes: dict[str, Any],
 ) -> tuple[Problem, Learned]:
     """The problem for fine-tuning `base`, and a copy of its method for it."""
-    card, own = base.card, base.method.operator
+    card = base.card
+    own = base.method.operator
     operator = own if isinstance(operator, Absent) else operator
     if not base.method.calibrated or base.method.blind:
         raise InputError(f"A {base.method.name} model cannot be fine-tuned. Train a new one.")
@@ -86,16 +87,15 @@ def _small_scans(
 ) -> tuple[Operator, Examples]:
     """Whole slices would be too slow to train on. Discs cut from them stand in, with views in
     proportion to their size, and so the model goes on serving any size."""
-    views, arc, (rows, columns) = (
-        len(operator.angles),
-        round(operator.covered_arc()),
-        min(examples.shapes),
-    )
+    views = len(operator.angles)
+    arc = round(operator.covered_arc())
+    (rows, columns) = min(examples.shapes)
     width = max(operator.size or (rows, columns))
     family = RadonFamily((min(max(round(views * side / width), 8), views), views), arc)
     if len(examples.shapes) == 1 and max(rows, columns) <= 1.5 * side:
         return family, examples
-    rng, patch = np.random.default_rng(seed), (min(side, *map(min, examples.shapes)),) * 2
+    rng = np.random.default_rng(seed)
+    patch = (min(side, *map(min, examples.shapes)),) * 2
     disc = np.hypot(*(np.indices(patch) - (patch[0] - 1) / 2)) < 0.48 * patch[0]
     chosen = np.arange(max(len(examples), 600)) % len(examples)
     return family, Examples([examples.scene(int(i), patch, (0, 0), rng) * disc for i in chosen])

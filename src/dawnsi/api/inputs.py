@@ -44,7 +44,9 @@ def laid_out(
     The stated axes come first, then the file's own, and then what the shape suggests. Axes stated
     for a whole set, such as SYX, also serve for each of its single pictures.
     """
-    array, own, joined = signal.array, signal.axes, {}
+    array = signal.array
+    own = signal.axes
+    joined = {}
     if axes and own and len(axes) == array.ndim + 1:
         axes = axes.upper().replace("S", "")
     if not axes and own:
@@ -58,7 +60,8 @@ def laid_out(
         else:
             axes = own.replace("S", "Z" if "Z" not in own else "T") if ndim and ndim > 2 else own
     if axes and "S" in (axes := axes.upper()) and len(axes) == array.ndim:
-        first, last = axes.index("S"), axes.rindex("S") + 1
+        first = axes.index("S")
+        last = axes.rindex("S") + 1
         if set(axes[first:last]) == {"S"}:
             letters = (
                 own[first:last] if own and len(set(own)) == len(axes) else "STZ"[: last - first]

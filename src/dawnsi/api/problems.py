@@ -65,10 +65,8 @@ def pose(
     """`operator` is `Absent` for pairs, and for a prior that has none."""
     if isinstance(operator, Parametric):
         raise InputError("An operator with unknown parameters is for solve, with map or langevin.")
-    family, aligned = (
-        isinstance(operator, Family),
-        measurements and _aligned(examples, measurements),
-    )
+    family = isinstance(operator, Family)
+    aligned = measurements and _aligned(examples, measurements)
     cut = Absent() if kind.whole else Identity() if aligned else operator
     patch = patch or examples.patch_shape(
         cut, _FAMILY_PATCH if family and examples.signals[0].ndim == 3 else None

@@ -124,7 +124,9 @@ def _geometry(operator: Any, stated: dict[str, Any], shape: tuple[int, ...], usu
         asked, given = spec_settings(operator)
         name = name if asked == Radon.name else asked
     elif operator is not None:
-        name, given, stated = operator.name, operator.settings(), {}
+        name = operator.name
+        given = operator.settings()
+        stated = {}
     elif not usual:
         raise InputError("Name the scan's geometry with --operator, as in radon:arc=180.")
     kind: Any = OPERATORS.get(name, object)

@@ -34,15 +34,14 @@ def simulate(
     The noise is a share of each clean measurement's range ("5%"), a standard deviation (0.02), or
     photon noise ("poisson:gain=2,read=1").
     """
-    operator, (signal,) = (
-        as_operator(operator),
-        as_signals(np.asarray(signals) if isinstance(signals, list | tuple) else signals),
-    )
+    operator = as_operator(operator)
+    (signal,) = as_signals(np.asarray(signals) if isinstance(signals, list | tuple) else signals)
     ndim = signal_axes(operator, [signal], many=signal.array.shape[-1:] < (4,))
     array, layout, _ = laid_out(
         as_vectors([signal], None if operator.regular else ndim)[0], axes, ndim
     )
-    batch, level = layout.to_batch(array), Noise.parse_level(noise)
+    batch = layout.to_batch(array)
+    level = Noise.parse_level(noise)
     noisy = measure(batch, operator, level, check_seed(seed), range(len(batch)), progress)
     return like(layout.for_signals(noisy.ndim - 2, noisy.shape[1]).from_batch(noisy), signals)
 
@@ -56,11 +55,14 @@ def measure(
     progress: Progress = no_progress,
 ) -> np.ndarray:
     """The measurements of (N, C, *spatial). An item's noise depends on the seed and its index."""
-    cpu, shape, scaling = torch.device("cpu"), batch.shape[2:], Scaling.of([batch])
+    cpu = torch.device("cpu")
+    shape = batch.shape[2:]
+    scaling = Scaling.of([batch])
     if isinstance(operator, Function):
         operator = operator.sized(shape, batch.shape[1])
     operator = operator if operator.linear else InUnits(operator, scaling.low, scaling.std)
-    dtype, flat = np.result_type(batch.dtype, np.float32), operator.flat_response(shape, cpu)
+    dtype = np.result_type(batch.dtype, np.float32)
+    flat = operator.flat_response(shape, cpu)
     level = (replace(noise, gain=(1, 1)) if noise.gain == (0, 0) else noise).in_units_of(
         scaling.std
     )

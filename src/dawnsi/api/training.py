@@ -78,7 +78,9 @@ def train(
     """
     ranks.join()
     budget = Budget(_DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
-    kind, seed, target = method_named(method, recipe), check_seed(seed), pick_device(device)
+    kind = method_named(method, recipe)
+    seed = check_seed(seed)
+    target = pick_device(device)
     instrument = Absent() if operator is None else as_operator(operator)
     changes = dict(settings or {})
     earlier = Checkpoint.described(Path(checkpoint)) if checkpoint and resume else {}
@@ -110,7 +112,8 @@ def train(
             problem = pose(kind, examples, instrument, level, target, seed, paired, general=general)
             changes = _resumed(earlier, problem.kind) | changes
             learner = problem.kind.untrained(problem.training, budget, recipe == "paper", changes)
-        training, held_out = problem.training, problem.held_out
+        training = problem.training
+        held_out = problem.held_out
         facts = {
             "method": Part(name=learner.name, settings=dataclasses.asdict(learner.settings)),
             "operator": Part(name=problem.operator.name, settings=problem.operator.settings()),

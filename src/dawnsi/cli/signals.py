@@ -39,7 +39,8 @@ def simulate(
     from dawnsi.specs import as_operator, files_in
 
     check_array_file(output, overwrite)
-    instrument, signals = as_operator(operator), read_signals(data, "test_images")
+    instrument = as_operator(operator)
+    signals = read_signals(data, "test_images")
     protect([*signals, *files_in(operator)], [output])
     ndim = signal_axes(instrument, signals, many=False)
     stack = Stack(signals if instrument.regular else as_vectors(signals, ndim), axes, ndim)
@@ -47,10 +48,8 @@ def simulate(
     named = "SC" + "TZYX"[2 - clean.ndim :]
     with progress_bars() as progress:
         batch = dawnsi.simulate(clean, instrument, noise, axes=named, seed=seed, progress=progress)
-    layout, sizes = (
-        stack.layout.for_signals(batch.ndim - 2, batch.shape[1]),
-        (clean.shape[2:], batch.shape[2:]),
-    )
+    layout = stack.layout.for_signals(batch.ndim - 2, batch.shape[1])
+    sizes = (clean.shape[2:], batch.shape[2:])
 
     with new_file(output, overwrite) as draft:
         stack.write(

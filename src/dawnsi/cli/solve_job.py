@@ -96,7 +96,8 @@ class Job:
             for kind in kinds:
                 array = arrays[kind] if arrays else parts.joined(kind, runs, layout.axes.index("S"))
                 shown += [layout.to_batch(array)] if kind != "samples" else []
-                before, after = stack.batch(range(1)).shape[2:], shown[0].shape[2:]
+                before = stack.batch(range(1)).shape[2:]
+                after = shown[0].shape[2:]
 
                 place = frame or regridded(stack.frame, layout, before, after, solver.operator)
                 axes = layout.sample_axes if kind == "samples" else layout.axes
@@ -121,15 +122,18 @@ class Job:
             given = {"flats": self.flats, "darks": self.darks}
             beams: Any = {name: text and spec_value(text) for name, text in given.items()}
             scan = dawnsi.read_scan(signals, operator, counts=self.counts, axes=self.axes, **beams)
-            operator, frame = scan.operator, scan.frame
+            operator = scan.operator
+            frame = scan.frame
             signals = [io.Signal(signals[0].name, scan.sinograms, "ZYX"[-scan.sinograms.ndim :])]
         solver = solver_for(
             self.model, operator, self.method, as_settings(self.changes or []), self.device
         )
-        first, axes = signals[0], None if frame else self.axes
+        first = signals[0]
+        axes = None if frame else self.axes
         axes = axes or (None if first.axes or signals[1:] else solver.usual_axes(first.array.ndim))
         stack = Stack(signals, axes, solver.measured_ndim)
-        stated, solver = solver.operator, solver.settled(stack.sample())
+        stated = solver.operator
+        solver = solver.settled(stack.sample())
         if ranks.rank() == 0:
             if self.model is None and solver.method.calibrated:
                 note(f"No model was given, so this uses {general_for(solver.operator)}.")
@@ -160,7 +164,8 @@ class Job:
         return {}, [] if ranks.rank() else [parts.facts(number) for number in range(len(runs))]
 
     def _part(self, solver: Solver, stack: Stack, items: range, progress: Progress) -> Part:
-        batch, layout = stack.batch(items), stack.layout
+        batch = stack.batch(items)
+        layout = stack.layout
         posterior = solver.solve_part(
             layout.from_batch(batch),
             layout,

@@ -34,7 +34,8 @@ class Stack:
                     f"{signal.name} is {format_shape(signal.array.shape)}, so their results "
                     "cannot be stacked. Run the command once for each size."
                 )
-        (_, self.layout, self._joined), self.frame = laid[0], signals[0].frame
+        (_, self.layout, self._joined) = laid[0]
+        self.frame = signals[0].frame
         if signals[1:]:
             same = all(joined == self._joined for *_, joined in laid) and "S" not in self._joined
             self._joined = {"S": len(signals), **self._joined} if same else {}

@@ -38,12 +38,15 @@ def draw_overview(
     summary: dict[str, Any],
 ) -> None:
     """The first few results, from the mean, std and bounds. One that was forced says so."""
-    items, rows = summary["measurements"], []
+    items = summary["measurements"]
+    rows = []
     forced = summary["verdict"]["forced"]
     solved = (i for i, item in enumerate(items) if forced or item["status"] != "refused")
     for _, number in zip(range(_OVERVIEW_ROWS), solved, strict=False):
-        (mean, *bars), item = (x[number] for x in batches), items[number]
-        span, refused = span_of(mean), item["status"] == "refused"
+        (mean, *bars) = (x[number] for x in batches)
+        item = items[number]
+        span = span_of(mean)
+        refused = item["status"] == "refused"
         rows.append(
             [
                 Panel(f"Measurement {number}" if items[1:] else "Measurement", measured(number)),

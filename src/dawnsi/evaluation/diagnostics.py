@@ -12,7 +12,8 @@ _TARP_CREDIBILITY = np.linspace(0, 1, 21)
 
 def tiles(x: np.ndarray, side: int, ndim: int) -> np.ndarray:
     """Cut the last `ndim` axes into whole tiles: (..., *spatial) → (..., tiles, pixels)."""
-    lead, counts = x.shape[:-ndim], [n // side for n in x.shape[-ndim:]]
+    lead = x.shape[:-ndim]
+    counts = [n // side for n in x.shape[-ndim:]]
     whole = x[(slice(None),) * len(lead) + tuple(slice(n * side) for n in counts)]
     cells = whole.reshape(*lead, *(n for count in counts for n in (count, side)))
     inside = range(len(lead) + 1, cells.ndim, 2)
@@ -37,8 +38,10 @@ def tarp_credibility(
     """
     ndim = truth.ndim - 2
     side = min(_TARP_TILE, *truth.shape[2:])
-    truth, samples = tiles(truth, side, ndim), tiles(samples, side, ndim)
-    guess, samples = samples[:, 0], samples[:, 1:]
+    truth = tiles(truth, side, ndim)
+    samples = tiles(samples, side, ndim)
+    guess = samples[:, 0]
+    samples = samples[:, 1:]
     point = guess + rng.standard_normal(guess.shape) * guess.std(-1, keepdims=True)
     distances = np.square(samples - point[:, None]).sum((2, 4))
     nearer = (distances < np.square(truth - point).sum((1, 3))[:, None]).sum(1).ravel()

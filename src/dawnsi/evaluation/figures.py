@@ -34,19 +34,24 @@ def span_of(signal: np.ndarray) -> tuple[float, float]:
 
 
 def gallery(rows: Sequence[Sequence[Panel]], size: int = 256) -> Image.Image:
-    width, height = size + _GAP, size + _TITLE + _SCALE
+    width = size + _GAP
+    height = size + _TITLE + _SCALE
     sheet = Image.new("RGB", (max(map(len, rows)) * width + _GAP, len(rows) * height), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14 if size > 200 else 11)
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(14 if size > 200 else 11)
     for row, panels in enumerate(rows):
         for column, panel in enumerate(panels):
-            left, top = _GAP + column * width, row * height + _TITLE
+            left = _GAP + column * width
+            top = row * height + _TITLE
             draw.text((left + size / 2, top - 4), panel.title, "black", font, "md")
             signal = _shown(panel.signal, 2 * size)
             if signal.ndim == 2:
-                picture, (low, high) = _plotted(signal, size), span_of(signal)
+                picture = _plotted(signal, size)
+                (low, high) = span_of(signal)
             elif panel.heat:
                 magnitude = np.sqrt(np.square(signal).mean(0))
-                low, high = 0, panel.span[1] if panel.span else span_of(magnitude[None])[1]
+                low = 0
+                high = panel.span[1] if panel.span else span_of(magnitude[None])[1]
                 picture = _fitted(_heated(magnitude / (high or 1)), size)
                 bar = _heated(np.linspace(0, 1, size // 2)[None].repeat(8, 0))
                 sheet.paste(Image.fromarray(bar), (left + size // 4, top + size + 4))
@@ -97,7 +102,8 @@ def _heated(shares: np.ndarray) -> np.ndarray:
 def _fitted(pixels: np.ndarray, size: int) -> Image.Image:
     """A picture over twice as long as it is wide, such as a sinogram, is stretched to the
     square."""
-    picture, longest = Image.fromarray(pixels), max(pixels.shape[:2])
+    picture = Image.fromarray(pixels)
+    longest = max(pixels.shape[:2])
     slim = longest > 2 * min(pixels.shape[:2])
     sides = [size if slim else max(round(side * size / longest), 1) for side in picture.size]
     return picture.resize(
@@ -106,7 +112,8 @@ def _fitted(pixels: np.ndarray, size: int) -> Image.Image:
 
 
 def _plotted(signal: np.ndarray, size: int) -> Image.Image:
-    (low, high), fine = span_of(signal), 2 * size
+    (low, high) = span_of(signal)
+    fine = 2 * size
     draw = ImageDraw.Draw(picture := Image.new("RGB", (fine, fine), "white"))
     draw.rectangle((0, 0, fine - 1, fine - 1), outline="grey", width=2)
     across = (np.arange(signal.shape[1]) + 0.5) * fine / signal.shape[1]

@@ -62,11 +62,14 @@ class Reference:
                 return np.full(measurement.shape, np.nan)
             return operator(torch.tensor(signals, dtype=torch.float32)).detach().double().numpy()
 
-        truth, estimate, span = truth.astype(float), estimate.astype(float), self.high - self.low
+        truth = truth.astype(float)
+        estimate = estimate.astype(float)
+        span = self.high - self.low
         clipped = estimate.clip(self.low, self.high) - self.low
         peak = np.ptp(truth.reshape(len(truth), -1), axis=1)
         peak = np.where(peak > 0, peak, span or 1)
-        clean, linear = forward(truth), getattr(operator, "linear", True)
+        clean = forward(truth)
+        linear = getattr(operator, "linear", True)
         error = forward(estimate - truth) if linear else forward(estimate) - clean
         standard = forward((truth - self.mean) / self.std)
 

@@ -19,12 +19,15 @@ from dawnsi.noise import Noise
 from dawnsi.operators import Operator
 from dawnsi.training import Budget, Examples, Progress, Scaling, Simulator, fit, no_progress
 
-CENTRES, SPREAD, NOISE = np.array([[60.0, 30.0], [48.0, 54.0]]), 3.0, 2.0
+CENTRES = np.array([[60.0, 30.0], [48.0, 54.0]])
+SPREAD = 3.0
+NOISE = 2.0
 TOTALS = (86.0, 95.0)
 """The first rules out a lobe. At the second, both are plausible."""
 _SETTINGS = {"network": "dense", "widths": (48,) * 5, "steps": 20}
 _SETTINGS |= {"schedule.batch": 384, "schedule.adam_rate": 0.01, "schedule.muon_rate": 0.02}
-_STEPS, _SAMPLES = 6000, 20_000
+_STEPS = 6000
+_SAMPLES = 20_000
 
 
 class Total(Operator):
@@ -72,9 +75,12 @@ def learned_samples(
     progress: Progress = no_progress,
 ) -> list[np.ndarray]:
     """Train a small dense network, and sample it at each of `TOTALS`."""
-    rng, cpu, operator = np.random.default_rng(0), torch.device("cpu"), Total()
+    rng = np.random.default_rng(0)
+    cpu = torch.device("cpu")
+    operator = Total()
     races = CENTRES[np.arange(200_000) % 2] + SPREAD * rng.standard_normal((200_000, 2))
-    scaling, budget = Scaling.of([races]), Budget(steps=steps)
+    scaling = Scaling.of([races])
+    budget = Budget(steps=steps)
     training, held_out = (
         Simulator(Examples(list(part)), (2,), operator, Noise.parse(NOISE), scaling, cpu, seed)
         for seed, part in enumerate(np.split(races[:, None], [195_000]))
@@ -103,7 +109,8 @@ def report(study: Study) -> str:
     prior = samples("The prior", Unconditional, 0)[0]
     flows = {f"α = {alpha}": samples(f"α = {alpha}", PaperDawn, alpha) for alpha in (0, 1)}
 
-    figure, rows = Figure((12, 4), layout="constrained"), []
+    figure = Figure((12, 4), layout="constrained")
+    rows = []
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     for axes in panels:
         axes.scatter(*prior[:1500].T, s=3, color="0.75")

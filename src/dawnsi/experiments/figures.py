@@ -18,7 +18,8 @@ def noise_sweep(study: Study) -> str:
     parts = []
     for task in study.chosen(ct=False):
         results = {key: [study.scores(task, key, noise) for noise in _NOISES] for key in _FLOWS}
-        figure, metrics = Figure((13, 3.2), layout="constrained"), _METRICS | {"psnr": "PSNR"}
+        figure = Figure((13, 3.2), layout="constrained")
+        metrics = _METRICS | {"psnr": "PSNR"}
         for axes, (metric, title) in zip(figure.subplots(1, 4), metrics.items(), strict=True):
             for key, rows in results.items():
                 levels = [float(noise[:-1]) for noise in _NOISES]
@@ -40,7 +41,8 @@ def uncertainty(study: Study) -> str:
     lines = []
     for task in study.chosen():
         truth = study.images(task)[:1]
-        measurement, rows = study.measured(task, truth, "5%"), []
+        measurement = study.measured(task, truth, "5%")
+        rows = []
         for key in _FLOWS:
             found = study.solve(study.model(task, key), measurement)
             arrays = (truth, measurement, found.mean, found.std, found.sample(4, seed=0))
@@ -54,7 +56,8 @@ def comparison(study: Study) -> str:
     """Figures 7 to 11: every method on the same images, at 5% and 7% noise."""
     lines = []
     for task in study.chosen():
-        truth, rows = study.images(task)[:2], []
+        truth = study.images(task)[:2]
+        rows = []
         models = {VARIANTS[key].title: study.model(task, key) for key in COMPARED}
         for noise in ("5%", "7%"):
             measurement = study.measured(task, truth, noise)

@@ -126,7 +126,8 @@ class Study:
     def model(self, task: Task, key: str) -> Model:
         """Trained unless it is in the folder already, with its sampler set and tuned."""
         self.images(task, "train_images")  # which must be those that it trained on
-        name, variant = f"{task.name}/{key}.safetensors", VARIANTS[key]
+        name = f"{task.name}/{key}.safetensors"
+        variant = VARIANTS[key]
         if not (self.folder / name).exists():
             self.write(name, self._train(task, variant).save)
         model = load(self.folder / name, self.device)
@@ -150,8 +151,10 @@ class Study:
         return self.remembered(name, lambda: self._score(task, key, noise))
 
     def _score(self, task: Task, key: str, noise: str) -> dict[str, Any]:
-        truth, operator = self.images(task)[: self.limit], self.operator(task)
-        measurement, facts = self.measured(task, truth, noise), dict[str, Any]()
+        truth = self.images(task)[: self.limit]
+        operator = self.operator(task)
+        measurement = self.measured(task, truth, noise)
+        facts = dict[str, Any]()
         if key == LINEAR:
             solve = tuned_filter(self.images(task, "train_images"), operator, Noise.parse(noise))
             start = time.perf_counter()
@@ -180,7 +183,8 @@ class Study:
         def progress(stage: str, done: float) -> None:
             self.progress(f"{task.name}, {variant.title}: {stage.lower()}", done)
 
-        examples, batch = self.images(task, "train_images"), PUBLISHED_SCHEDULE.batch
+        examples = self.images(task, "train_images")
+        batch = PUBLISHED_SCHEDULE.batch
         steps = self.epochs and math.ceil(self.epochs * len(examples) / batch)
         return train(
             examples,
@@ -215,7 +219,8 @@ class Study:
 
     def _claim_folder(self) -> None:
         """Results of two budgets must never mix."""
-        path, mine = self.folder / "study.json", {"budget": self.budget}
+        path = self.folder / "study.json"
+        mine = {"budget": self.budget}
         if not path.exists():
             if self.folder.is_dir() and any(self.folder.glob("[!.]*")):
                 raise InputError(f"{self.folder} holds other files. Choose a new output folder.")

@@ -55,7 +55,8 @@ def _table(study: Study, task: Task, keys: Sequence[str]) -> str:
 
 def _sampler_note(title: str, sampler: dict[str, Any]) -> str:
     """The settings, and what so few samples would cost even a perfect sampler of a Gaussian."""
-    number, settings = sampler["samples"], (f"{name}={value}" for name, value in sampler.items())
+    number = sampler["samples"]
+    settings = (f"{name}={value}" for name, value in sampler.items())
     excess = 1 + 1 / number
     covered = 2 * stats.t.cdf(stats.norm.ppf(0.95) / math.sqrt(excess), number - 1) - 1
     return (

@@ -62,7 +62,9 @@ def adams(
     """
     known = [first]
     for step in range(1, len(times)):
-        start, end, nodes = times[step - 1], times[step], times[step - len(known) : step]
+        start = times[step - 1]
+        end = times[step]
+        nodes = times[step - len(known) : step]
         predicted = _advance(x, known, _weights(nodes, start, end))
         if step == len(times) - 1:
             return predicted

@@ -35,5 +35,6 @@ def interpolant(source: Tensor, target: Tensor, time: Tensor) -> tuple[Tensor, T
     network learns only what is not Gaussian, and few steps do not shrink the samples.
     """
     angle = per_item(time, source) * (math.pi / 2)
-    cos, sin = angle.cos(), angle.sin()
+    cos = angle.cos()
+    sin = angle.sin()
     return cos * source + sin * target, cos * target - sin * source

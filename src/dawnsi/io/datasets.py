@@ -96,7 +96,8 @@ def read_dataset(name: str, split: str, folder: Path | None = None) -> np.ndarra
     """One split as uint8, from the official file in `folder`, or else in the download cache."""
     if split not in SPLITS:
         raise InputError(f"Pick a split of {name}: {name}:{SPLITS[0]} or {name}:{SPLITS[1]}.")
-    dataset, training = DATASETS[name], split == SPLITS[0]
+    dataset = DATASETS[name]
+    training = split == SPLITS[0]
     source = dataset.training if training else dataset.test or dataset.training
     return dataset.read(_fetch(source, folder), training)
 

@@ -44,7 +44,10 @@ def read_signals(
         return [Signal(os.fspath(source), read_dataset(name, part or split or ""))]
     text, key = split_key(source)
     signals: list[Signal] = []
-    paths, size, spool, waiting = _find(text), 0, memory.Spool(), []
+    paths = _find(text)
+    size = 0
+    spool = memory.Spool()
+    waiting = []
     for path in paths:
         signal = _read(path, key, split, backdrop, holes)
         check_size(text, ((size := size + signal.array.nbytes) // 4,))
@@ -139,7 +142,8 @@ def _decoded(path: Path, key: str | None, split: str | None) -> Signal:
 
 def _read(path: Path, key: str | None, split: str | None, backdrop: float, holes: bool) -> Signal:
     signal = _decoded(path, key, split)
-    array, axes = signal.array, signal.axes
+    array = signal.array
+    axes = signal.axes
     if axes == PICTURE:
         array, axes = as_shown(array, backdrop)
     if not signal.scan:

@@ -56,7 +56,9 @@ class Classical(Method):
 class Fbp(Classical):
     """The ramp filter, rolled off where the views' own spectrum sinks into the noise."""
 
-    name, Settings, adjustable = "fbp", Weighted, ("weight",)
+    name = "fbp"
+    Settings = Weighted
+    adjustable = ("weight",)
 
     def objection(self, operator: Operator) -> str:
         return "" if isinstance(operator, Radon) else "The method fbp is for CT. Try wiener or tv."
@@ -81,7 +83,9 @@ class Fbp(Classical):
 
 
 class Wiener(Classical):
-    name, Settings, adjustable = "wiener", Weighted, ("weight",)
+    name = "wiener"
+    Settings = Weighted
+    adjustable = ("weight",)
 
     def reconstruct(self, seen: Observation) -> Tensor:
         fit = PowerLaw(seen, self.settings.weight, steps=40)
@@ -89,17 +93,22 @@ class Wiener(Classical):
 
 
 class TotalVariation(Classical):
-    name, Settings, adjustable = "tv", TvSettings, ("weight", "steps", "air")
+    name = "tv"
+    Settings = TvSettings
+    adjustable = ("weight", "steps", "air")
 
     def reconstruct(self, seen: Observation) -> Tensor:
-        fit, floor = PowerLaw(seen), air_level(seen) if self.settings.air else None
+        fit = PowerLaw(seen)
+        floor = air_level(seen) if self.settings.air else None
         return total_variation(
             fit, self.settings.steps, self.settings.weight * fit.tv_weight(), floor
         )
 
 
 class Cgls(Classical):
-    name, Settings, adjustable = "cgls", Stopped, ("steps",)
+    name = "cgls"
+    Settings = Stopped
+    adjustable = ("steps",)
     iterates = staticmethod(early_stopping.cgls)
 
     def reconstruct(self, seen: Observation) -> Tensor:

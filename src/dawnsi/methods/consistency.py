@@ -48,7 +48,9 @@ class Filtered:
     """
 
     def __init__(self, seen: Observation, prior: StationaryGaussian) -> None:
-        self.system, self.sigma, self._prior = seen.system(), seen.sigma, prior
+        self.system = seen.system()
+        self.sigma = seen.sigma
+        self._prior = prior
         self._margin = seen.operator.margin(len(seen.shape))
         self.rim = tuple(min(m // _RIM_STEP * _RIM_STEP, _WIDEST_RIM) for m in self._margin)
         self._axes = tuple(range(-len(self.rim), 0))
@@ -62,7 +64,8 @@ class Filtered:
         self.start = prior.mean + self._signal(self._left * ratio)
 
     def steps(self, x: Tensor, white: Tensor, natural: Tensor) -> tuple[Tensor, Tensor]:
-        left, gram = self._left, self.system.gram
+        left = self._left
+        gram = self.system.gram
         if x is not self.start:
             left = left - self._shown(self._prior.decorrelate(x - self.start))
         ratios = (white, natural * self.signal_to_noise)
@@ -93,10 +96,12 @@ class Iterated:
     estimate is the one by total variation, which has few."""
 
     def __init__(self, seen: Observation, steps: int) -> None:
-        self._seen, self.sigma = seen, seen.sigma
+        self._seen = seen
+        self.sigma = seen.sigma
         with torch.no_grad():
             fit = PowerLaw(seen)
-            self.system, self.signal_to_noise = fit.system, fit.signal_to_noise
+            self.system = fit.system
+            self.signal_to_noise = fit.signal_to_noise
             self.start = total_variation(fit, steps=steps, floor=air_level(seen))
         self.rim: Shape = (0,) * len(seen.shape)
         self.confidence = seen.confidence(self.system)

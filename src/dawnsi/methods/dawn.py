@@ -44,7 +44,9 @@ class Dawn(ResidualFlow):
 
     def __init__(self, operator: Operator, settings: DawnSettings) -> None:
         super().__init__(operator, settings)
-        channels, ndim, self.uneven = settings.channels, len(settings.patch), settings.uneven
+        channels = settings.channels
+        ndim = len(settings.patch)
+        self.uneven = settings.uneven
         self.inpaints = operator.has_holes
         self.encoder = UNet(ndim, 2 * channels + self.uneven, 2 * channels, 3, settings.encoder)
         self.velocity = UNet(ndim, 2 * channels, channels, 6, settings.velocity)

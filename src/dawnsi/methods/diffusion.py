@@ -82,7 +82,8 @@ class Diffusion(Sampler):
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         """The squared error of x̂, weighted by the signal-to-noise ratio."""
-        signal, device = batch.signal - self.centre, batch.signal.device
+        signal = batch.signal - self.centre
+        device = batch.signal.device
         time = torch.randint(1, _TIMES + 1, batch.sigma.shape, device=device, generator=generator)
         white = torch.randn(signal.shape, device=device, generator=generator)
         kept = per_item(_KEPT.to(device)[time], signal)
@@ -91,7 +92,9 @@ class Diffusion(Sampler):
 
     def draw(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
         """Ancestral sampling, with a step down the gradient of the misfit after each move."""
-        x, data, noise = white, self.data(measurement), more_noise(white)
+        x = white
+        data = self.data(measurement)
+        noise = more_noise(white)
         times = torch.linspace(_TIMES, 0, self.settings.steps + 1).round().long().tolist()
         for time, earlier in itertools.pairwise(times):
             with torch.enable_grad():
@@ -99,7 +102,8 @@ class Diffusion(Sampler):
                 clean = self.denoise(x, torch.full_like(sigma, time).long()).clamp(*self.limits)
                 misfit = (data - self.project(clean)).flatten(1).norm(dim=1).sum()
                 (gradient,) = torch.autograd.grad(misfit, x)
-            now, then = float(_KEPT[time]), float(_KEPT[earlier])
+            now = float(_KEPT[time])
+            then = float(_KEPT[earlier])
             lost = 1 - now / then
             x = (then**0.5 * lost * clean + (1 - lost) ** 0.5 * (1 - then) * x) / (1 - now)
             x = x + (lost * (1 - then) / (1 - now)) ** 0.5 * noise()

@@ -25,19 +25,19 @@ class DirectSettings(FlowSettings, GuessSettings):
 
 
 class DawnDirect(ResidualFlow):
-    name, Settings = "dawn-direct", DirectSettings
+    name = "dawn-direct"
+    Settings = DirectSettings
     settings: DirectSettings
     blind = nonlinear = True
-    flow_every, flow_share = 1, 0.7
+    flow_every = 1
+    flow_share = 0.7
 
     def __init__(self, operator: Operator, settings: DirectSettings) -> None:
         super().__init__(operator, settings)
         self.guess = guess = Guess(settings)
-        self.any_size, self.uneven, channels = (
-            not settings.dense,
-            operator.has_holes,
-            settings.channels,
-        )
+        self.any_size = not settings.dense
+        self.uneven = operator.has_holes
+        channels = settings.channels
         self.inpaints = operator.has_holes
         self.encoder = guess.network(guess.channels, 2 * channels, 4, settings.encoder)
         self.velocity = guess.network(2 * channels, channels, 7, settings.velocity)
@@ -73,12 +73,14 @@ class DawnDirect(ResidualFlow):
         return batch.seen.at(batch.sigma.masked_fill(hidden, torch.nan))
 
     def encode(self, seen: Observation, altered: Tensor) -> Encoding:
-        (guess, inputs, listed), log_sigma = self.guess(seen), seen.sigma.log()
+        (guess, inputs, listed) = self.guess(seen)
+        log_sigma = seen.sigma.log()
         stated = (log_sigma < self.knots[-1] + math.log(_UNKNOWN) / 2).float()
         facts = [stated * x for x in self.noise_scalars(log_sigma)] + [stated, altered]
         scalars = torch.cat([torch.stack(facts, dim=1), listed], dim=1)
         with mixed_precision(guess.device):
             output, features = self.encoder(inputs, scalars)
-        (correction, spread), unit = output.chunk(2, dim=1), self.guess.unit
+        (correction, spread) = output.chunk(2, dim=1)
+        unit = self.guess.unit
         log_sigma = log_sigma.where(stated > 0, self.knots[-3])
         return Encoding.of(guess + unit * correction, spread, unit, scalars, log_sigma, features)

@@ -19,7 +19,9 @@ class Energy:
     def __init__(
         self, seen: Observation, prior: Prior, weight: float = 1, joint: bool = False
     ) -> None:
-        self.seen, self.prior, self.weight = seen, prior, weight
+        self.seen = seen
+        self.prior = prior
+        self.weight = weight
         self.sigma = total_noise(seen, prior).detach()
         inner = getattr(seen.operator, "operator", None)
         self._unknown = inner if isinstance(inner, Parametric) else None
@@ -45,7 +47,9 @@ class Energy:
 
     def misfit(self, point: Tensor) -> tuple[Tensor, Tensor]:
         """χ², and the prior's energy."""
-        (x, penalty), operator, seen = self.signal(point), self.seen.operator, self.seen
+        (x, penalty) = self.signal(point)
+        operator = self.seen.operator
+        seen = self.seen
         if (theta := self.parameters(point)) is not None and isinstance(operator, InUnits):
             operator = InUnits(operator.operator.at(theta), operator.low, operator.std)  # type: ignore[operator]
         miss = (operator(x) - seen.values) / per_item(self.sigma, seen.values)

@@ -37,14 +37,18 @@ class DawnFamily(ResidualFlow):
     name = "dawn-family"
     Settings = FamilySettings
     settings: FamilySettings
-    uneven, inpaints = True, False
-    flow_every, flow_share = 2, 0.5
-    std_weight, worst_ratio = 0.1, 1.5
+    uneven = True
+    inpaints = False
+    flow_every = 2
+    flow_share = 0.5
+    std_weight = 0.1
+    worst_ratio = 1.5
     reach = 40
 
     def __init__(self, operator: Operator, settings: FamilySettings) -> None:
         super().__init__(operator, settings)
-        channels, ndim = settings.channels, len(settings.patch)
+        channels = settings.channels
+        ndim = len(settings.patch)
         shapes = [settings.stage] * settings.stages + [settings.encoder]
         outputs = [channels + 2] * settings.stages + [2 * channels + 2]
         *stages, self.encoder = networks = [
@@ -79,14 +83,17 @@ class DawnFamily(ResidualFlow):
         local = seen.operator.local
         steps = round(_TV_STEPS * min(max(max(seen.shape) / 96, 1), 4))  # a larger slice takes more
         problem: Consistency = Filtered(seen, prior) if local else Iterated(seen, steps)
-        x, variance = problem.start, posterior_spectrum(problem)
+        x = problem.start
+        variance = posterior_spectrum(problem)
         unit = per_item(item_mean(variance).sqrt(), x)
-        log_sigma, grey = seen.sigma.log(), torch.full_like(altered, x.shape[1] == 1)
+        log_sigma = seen.sigma.log()
+        grey = torch.full_like(altered, x.shape[1] == 1)
         facts = [*self.noise_scalars(log_sigma), altered, grey, unit.flatten().log() + 1.5]
         scalars = torch.cat([torch.stack(facts, dim=1), _passed(problem)], dim=1)
         features: list[Tensor] = []
 
-        networks, links = (*self.stages, self.encoder), (nn.ModuleList(), *self.links)
+        networks = (*self.stages, self.encoder)
+        links = (nn.ModuleList(), *self.links)
         for network, link, trust in zip(networks, links, (2 * self.trust).exp(), strict=True):
             white = trust[0] * (unit / per_item(seen.sigma, x)).square()
             sharp, smooth = problem.steps(x, white, 0.5 * trust[1])

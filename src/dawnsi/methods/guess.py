@@ -42,11 +42,9 @@ class Guess(nn.Module):
 
     def __init__(self, settings: GuessSettings) -> None:
         super().__init__()
-        self.settings, measured, signal = (
-            settings,
-            settings.measured,
-            (settings.channels, *settings.patch),
-        )
+        self.settings = settings
+        measured = settings.measured
+        signal = (settings.channels, *settings.patch)
         self.aligned = measured[1:] == settings.patch and not settings.vector
         listed = not self.aligned and (settings.vector or math.prod(measured) <= _LISTED_UP_TO)
         self.channels = settings.channels + 2 * measured[0] * self.aligned
@@ -66,8 +64,10 @@ class Guess(nn.Module):
     @staticmethod
     def settings_for(training: Simulator) -> dict[str, Any]:
         batch = training.draw(2)
-        measured, signal = tuple(batch.measurement.shape[1:]), tuple(batch.signal.shape[1:])
-        entries, aligned = math.prod(measured) * math.prod(signal), measured[1:] == signal[1:]
+        measured = tuple(batch.measurement.shape[1:])
+        signal = tuple(batch.signal.shape[1:])
+        entries = math.prod(measured) * math.prod(signal)
+        aligned = measured[1:] == signal[1:]
         if entries > _DENSE_MOST and not aligned:
             raise InputError(
                 f"Signals of {format_shape(signal)} from measurements of {format_shape(measured)} "
@@ -93,13 +93,12 @@ class Guess(nn.Module):
         )
         self.spread.copy_((spread + 1e-9).expand(y.shape[1]).view_as(self.spread))
         self.mean.copy_(x.mean(0).view_as(self.mean))
-        y, x = (
-            ((y - y.mean(0)) / self.spread.flatten()).cpu().double(),
-            (x - x.mean(0)).cpu().double(),
-        )
+        y = ((y - y.mean(0)) / self.spread.flatten()).cpu().double()
+        x = (x - x.mean(0)).cpu().double()
         cut = max(len(y) * 4 // 5, 1)
         strengths, turn = torch.linalg.eigh(y[:cut].T @ y[:cut])
-        pull, unseen = turn.T @ (y[:cut].T @ x[:cut]), y[cut:] @ turn
+        pull = turn.T @ (y[:cut].T @ x[:cut])
+        unseen = y[cut:] @ turn
         ridges = (cut * torch.logspace(-6, 1, 8)).tolist()
         errors = [x[cut:] - unseen @ (pull / (strengths[:, None] + ridge)) for ridge in ridges]
         best = min(range(len(ridges)), key=lambda index: float(errors[index].norm()))
@@ -118,7 +117,8 @@ class Guess(nn.Module):
             change = (y.flatten(1) @ self.matrix).reshape(-1, *self.mean.shape)
         else:
             change = (y.movedim(1, -1) @ self.matrix).movedim(-1, 1)
-        guess, both = self.mean + change, torch.cat([y, known], 1)
+        guess = self.mean + change
+        both = torch.cat([y, known], 1)
         shown = (
             change / self.unit.square().add(1).sqrt()
             if self.settings.vector
@@ -128,7 +128,8 @@ class Guess(nn.Module):
         return guess, inputs, both.flatten(1)[:, : self.scalars]
 
     def network(self, inputs: int, outputs: int, scalars: int, shape: UNetShape) -> Any:
-        patch, scalars = self.settings.patch, scalars + self.scalars
+        patch = self.settings.patch
+        scalars = scalars + self.scalars
         if self.settings.vector:
             return VectorNet(patch[0], inputs, outputs, scalars, shape)
         return UNet(len(patch), inputs, outputs, scalars, shape)

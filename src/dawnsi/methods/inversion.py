@@ -15,7 +15,9 @@ from dawnsi.operators import Absent, Operator
 from dawnsi.solvers.langevin import Chains, whitening
 from dawnsi.solvers.optimiser import minimise
 
-_WARM_UP, _FLIGHTS, _FRESH_FLIGHTS = 24, 48, 6
+_WARM_UP = 24
+_FLIGHTS = 48
+_FRESH_FLIGHTS = 6
 _POOR = 3  # energy above the least
 _UNFIT = 50  # χ² a value, at which a solution does not explain the measurement
 _OTHER_STARTS = (-0.3, 30, 3000, 0.003)
@@ -25,7 +27,8 @@ class Inversion(Method):
     """Its settings have `solver` and `steps`."""
 
     uneven = nonlinear = True
-    quick, reach = False, 0
+    quick = False
+    reach = 0
     precise = False
     """Whether to work in float64, where the device has it."""
     usual_steps = 300
@@ -49,7 +52,8 @@ class Inversion(Method):
         parts = [seen[item : item + 1] for item in range(len(seen))] if alone else [seen]
         results = [(self._sampled if self.uncertain else self._optimum)(part) for part in parts]
         found = {name: torch.cat([x[name] for x in results]).to(seen.values) for name in results[0]}
-        mean, std = found.pop("signal"), found.pop("signal std")
+        mean = found.pop("signal")
+        std = found.pop("signal std")
         seen.choices.update(found)
         return mean, std
 
@@ -73,7 +77,8 @@ class Inversion(Method):
 
     def _minimised(self, energy: Energy, white: Tensor) -> Tensor:
         """A nonlinear operator may have no slope at zero, and minima that explain nothing."""
-        steps, white = self.settings.steps or self.usual_steps, white.clone()
+        steps = self.settings.steps or self.usual_steps
+        white = white.clone()
         white[:, 0 if energy.seen.operator.linear else energy.sizes[0] :] = 0
         best = minimise(energy, white, steps)
         for scale in () if energy.seen.operator.linear else _OTHER_STARTS:
@@ -130,7 +135,8 @@ class Inversion(Method):
         origins = {
             k: x.mean(0, keepdim=True) for k, x in self._found(energy, place(warm.point)).items()
         }
-        sums, spreads = {k: x.new_zeros(2, *x.shape) for k, x in origins.items()}, []
+        sums = {k: x.new_zeros(2, *x.shape) for k, x in origins.items()}
+        spreads = []
         for point in Chains(warm.energy, warm.point, warm.noise, warm.pace).states(_FLIGHTS):
             for name, x in (found := self._found(energy, place(point))).items():
                 step = x - origins[name]

@@ -20,7 +20,8 @@ from dawnsi.training import Batch, Budget, Schedule, Simulator
 
 MOST_VALUES = 2**14
 UNLIKELY = 20  # twice the energy, for each measured value, that no likely signal reaches
-_FIT_VALUES, _MOST_ENTRIES = 2**25, 2**22
+_FIT_VALUES = 2**25
+_MOST_ENTRIES = 2**22
 _FLOOR = 0.1  # of the signals' std: the noise that gives images with flat parts a density at all
 SCHEDULE = Schedule(batch=128, augment=False, muon_rate=0.005, checked=16)
 
@@ -101,7 +102,8 @@ class LearnedPrior(Inversion, Learned):
 
 
 class FlowPrior(LearnedPrior):
-    name, Settings = "flow", FlowPriorSettings
+    name = "flow"
+    Settings = FlowPriorSettings
     adjustable = (*LearnedPrior.adjustable, "space", "joint")
     prior: Flow
 
@@ -144,7 +146,8 @@ class Autoregressive(FlowPrior):
 
 
 class Vae(LearnedPrior):
-    name, Settings = "vae", PriorSettings
+    name = "vae"
+    Settings = PriorSettings
     prior: Autoencoder
 
     def __init__(self, operator: Operator, settings: PriorSettings) -> None:

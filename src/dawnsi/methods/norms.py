@@ -28,7 +28,8 @@ class NormSettings:
 
 
 class Map(Inversion):
-    name, Settings = "map", NormSettings
+    name = "map"
+    Settings = NormSettings
     adjustable: ClassVar[tuple[str, ...]] = ("prior", "weight", "steps")
     chosen: ClassVar[Any] = {}
     precise = keeps_zero = True
@@ -42,11 +43,13 @@ class Map(Inversion):
 
     @property
     def signal_size(self) -> float:  # type: ignore[override]
-        kind, weight = self.settings.prior, self.settings.weight
+        kind = self.settings.prior
+        weight = self.settings.weight
         return min(weight ** (-1 / Norm.degree(kind)), 1e3) if weight and kind != "none" else 1
 
     def energy(self, seen: Observation) -> Energy:
-        operator, kind = getattr(seen.operator, "operator", seen.operator), self.settings.prior
+        operator = getattr(seen.operator, "operator", seen.operator)
+        kind = self.settings.prior
         shape = (getattr(operator, "channels", seen.values.shape[1]), *seen.shape)
         if kind == "none":
             return Energy(seen, Prior(shape))
@@ -85,12 +88,16 @@ def _weight(seen: Observation, kind: Kind) -> Tensor:
 
 
 class Tikhonov(Map):
-    name, chosen = "tikhonov", {"prior": "tikhonov"}
+    name = "tikhonov"
+    chosen: ClassVar[Any] = {"prior": "tikhonov"}
 
 
 class Likelihood(Map):
-    name, chosen, adjustable = "mle", {"prior": "none"}, ("steps",)
+    name = "mle"
+    chosen: ClassVar[Any] = {"prior": "none"}
+    adjustable = ("steps",)
 
 
 class Langevin(Map):
-    name, chosen = "langevin", {"solver": "langevin", "prior": "gradient"}
+    name = "langevin"
+    chosen: ClassVar[Any] = {"solver": "langevin", "prior": "gradient"}

@@ -55,7 +55,9 @@ class PaperDawn(Sampler):
 
     def __init__(self, operator: Operator, settings: PaperSettings) -> None:
         super().__init__(operator, settings)
-        channels, patch, widths = settings.channels, settings.patch, settings.widths
+        channels = settings.channels
+        patch = settings.patch
+        widths = settings.widths
         inputs = 1 + settings.noise_embedding, settings.data_embedding != "none"
         self.network = (
             PaperUNet(channels, patch, widths, settings.blocks, *inputs)
@@ -98,7 +100,9 @@ class PaperDawn(Sampler):
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         """Eq. 14, with each term divided by the mean square of its target."""
-        signal, data, sigma = batch.signal - self.centre, self.data(batch.measurement), batch.sigma
+        signal = batch.signal - self.centre
+        data = self.data(batch.measurement)
+        sigma = batch.sigma
         source = torch.randn(signal.shape, device=sigma.device, generator=generator)
         time = torch.rand(sigma.shape, device=sigma.device, generator=generator)
         if self.settings.antithetic:

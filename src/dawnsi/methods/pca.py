@@ -20,7 +20,8 @@ from dawnsi.training import Budget, Simulator
 class Pca(LearnedPrior):
     """With a linear operator its posterior is Gaussian, and is worked out exactly."""
 
-    name, Settings = "pca", PriorSettings
+    name = "pca"
+    Settings = PriorSettings
     prior: Dictionary
     uncertain = True
 
@@ -50,10 +51,13 @@ class Pca(LearnedPrior):
     def deviations(self, seen: Observation, mean: Tensor, white: Tensor) -> Tensor:
         if not seen.operator.linear:
             return super().deviations(seen, mean, white)
-        basis, parts, start = self.prior.basis, [], 0
+        basis = self.prior.basis
+        parts = []
+        start = 0
         for part in _alike(seen):
             atoms, _, strengths = self._modes(part)
-            noise, start = white[start : start + len(part)].flatten(2), start + len(part)
+            noise = white[start : start + len(part)].flatten(2)
+            start = start + len(part)
             code = noise @ basis.T
             spread = self._variances(part, strengths).sqrt()[:, None]
             parts.append((code * spread) @ atoms + self.prior.rest * (noise - code @ basis))
@@ -62,10 +66,8 @@ class Pca(LearnedPrior):
     def _moments(self, seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
         atoms, measured, strengths = self._modes(seen)
         miss = seen.values - seen.operator(self.prior.mean.reshape(1, *self.prior.shape).to(atoms))
-        pull, noise = (
-            seen.weigh(miss).flatten(1) @ measured.T,
-            total_noise(seen, self.prior).square(),
-        )
+        pull = seen.weigh(miss).flatten(1) @ measured.T
+        noise = total_noise(seen, self.prior).square()
         variances = self._variances(seen, strengths)
         code = variances * pull / noise[:, None]
         miss = miss - (code @ measured).view_as(miss)
@@ -85,7 +87,8 @@ class Pca(LearnedPrior):
         atoms = self.prior.basis * self.prior.scales[:, None]
         atoms = atoms if atoms.is_mps else atoms.double()
         measured = seen.operator(atoms.reshape(-1, *self.prior.shape))
-        weighted, measured = seen[:1].weigh(measured).flatten(1), measured.flatten(1)
+        weighted = seen[:1].weigh(measured).flatten(1)
+        measured = measured.flatten(1)
         strengths, turn = torch.linalg.eigh(weighted.cpu().double() @ measured.cpu().double().T)
         real = strengths > 1e-13 * strengths.max()  # the others are rounding, which σ would magnify
         modes = (

@@ -27,13 +27,15 @@ class RegressionSettings(GuessSettings):
 class Regression(Learned):
     """Empirical risk minimisation: one answer, from a network that is fitted to examples."""
 
-    name, Settings = "regression", RegressionSettings
+    name = "regression"
+    Settings = RegressionSettings
     uncertain = False
     blind = nonlinear = True
 
     def __init__(self, operator: Operator, settings: RegressionSettings) -> None:
         super().__init__(operator, settings)
-        self.guess, self.any_size = Guess(settings), not settings.dense
+        self.guess = Guess(settings)
+        self.any_size = not settings.dense
         self.network = self.guess.network(
             self.guess.channels, settings.channels, 1, settings.network
         )

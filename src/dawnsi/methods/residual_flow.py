@@ -33,7 +33,8 @@ KNOTS = 8  # noise levels at which tables are kept
 VELOCITY = UNetShape((32, 64), down=(1, 1), up=(1,))
 _SOURCE_FLOOR = 0.01
 _LARGEST_RESIDUAL = 10.0
-_SCALE_LOSS_WEIGHT, _SCALE_LOSS_FLOOR = 2.0, 0.05
+_SCALE_LOSS_WEIGHT = 2.0
+_SCALE_LOSS_FLOOR = 0.05
 _COARSE = 0.15  # cycles a pixel
 _SPECTRUM_MEMORY = 0.01  # weight of one item in the running spectrum
 _FIT_PIXELS = _KEPT_VALUES = 2**20
@@ -56,7 +57,8 @@ class FlowSettings(Settings):
 
 class ResidualFlow(Learned):
     calibrated = True
-    flow_every, flow_share = 2, 0.7
+    flow_every = 2
+    flow_share = 0.7
     """The steps, and the part of their batch, that train the velocity."""
     std_weight = 0.2
     worst_ratio = math.inf
@@ -107,7 +109,8 @@ class ResidualFlow(Learned):
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         encoding = self._encoded(self.taught(batch), batch.altered)
-        error, std = batch.signal - encoding.mean, encoding.std
+        error = batch.signal - encoding.mean
+        std = encoding.std
         mean_loss = _mean_loss(error, std.detach())
         residual = error.detach() / std
         squares = item_mean(residual.square())
@@ -139,7 +142,8 @@ class ResidualFlow(Learned):
         """Spread the knots over the noise that training will see. Returns a sample of its data."""
         size = min(max(_FIT_PIXELS // math.prod(training.patch), 16), 2048)
         batch = training.draw(size, training.noise.at(0))
-        typical, least = batch.clean_range.mean(), batch.sigma.min()
+        typical = batch.clean_range.mean()
+        least = batch.sigma.min()
         noise = training.noise.in_units_of(training.scaling.std)
         most = noise.sigma(batch.clean_range, 1).max()
         if noise.gain:
@@ -189,15 +193,18 @@ class ResidualFlow(Learned):
 
         The draws are made for the whole batch, so that they do not depend on how it is shared out.
         """
-        (rank, processes), device = share, residual.device
+        (rank, processes) = share
+        device = residual.device
         size = math.ceil(len(residual) * processes * self.flow_share)
         white = torch.randn(size, *residual.shape[1:], device=device, generator=rng)
         white = white[rank::processes]
         jitter = torch.rand(size, device=device, generator=rng)
         time = ((torch.arange(size, device=device) + jitter) / size)[rank::processes]
         if idle := not len(time):  # every process must have a gradient to send
-            white, time = torch.zeros_like(residual[:1]), jitter[:1]
-        residual, encoding = residual[: len(time)], encoding.map(lambda x: x[: len(time)].detach())
+            white = torch.zeros_like(residual[:1])
+            time = jitter[:1]
+        residual = residual[: len(time)]
+        encoding = encoding.map(lambda x: x[: len(time)].detach())
         point, target = interpolant(self._source(white, encoding), residual, time)
         with mixed_precision(device):
             predicted = self._velocity(point, time, self._project(encoding))
@@ -242,7 +249,8 @@ class ResidualFlow(Learned):
         return fourier.power(fourier.rfft(self.prior.decorrelate(residual)))
 
     def _track_spectrum(self, residual: Tensor, encoding: Encoding) -> None:
-        identity, spectra = torch.eye(KNOTS, device=residual.device), self.spectra(residual)
+        identity = torch.eye(KNOTS, device=residual.device)
+        spectra = self.spectra(residual)
         if encoding.colour is not None:
             spectra = (spectra / encoding.colour).mean(1)
         weights = _SPECTRUM_MEMORY * interpolate(encoding.log_sigma, self.knots, identity).T

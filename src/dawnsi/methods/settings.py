@@ -24,7 +24,8 @@ def flattened(settings: Any) -> dict[str, Any]:
 
 
 def changed(settings: Any, changes: Mapping[str, Any]) -> Any:
-    known, values = flattened(settings), dataclasses.asdict(settings)
+    known = flattened(settings)
+    values = dataclasses.asdict(settings)
     for name, value in changes.items():
         if name not in known:
             raise InputError(f"There is no setting '{name}'. Choose from: {', '.join(known)}.")

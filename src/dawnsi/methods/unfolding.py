@@ -28,13 +28,15 @@ class UnfoldingSettings(Settings):
 
 
 class Unfolding(Published):
-    name, Settings = "unfolding", UnfoldingSettings
+    name = "unfolding"
+    Settings = UnfoldingSettings
     uncertain = any_size = False
     whole = True
 
     def __init__(self, operator: Operator, settings: UnfoldingSettings) -> None:
         super().__init__(operator, settings)
-        shape, leading = (settings.channels, *settings.patch), settings.components
+        shape = (settings.channels, *settings.patch)
+        leading = settings.components
         self.flows = nn.ModuleList(
             Flow(Dictionary(shape, leading), leading, settings.layers, settings.width, False)
             for _ in range(settings.folds)
@@ -60,7 +62,8 @@ class Unfolding(Published):
         return (self.estimate(batch.seen)[0] - batch.signal).square().mean()
 
     def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
-        data, x = self.data(seen.values), None
+        data = self.data(seen.values)
+        x = None
         rates = zip((4 * self.log_steps).exp(), (4 * self.log_shrinks).exp(), strict=True)
         for flow, (step, shrink) in zip(self.flows, rates, strict=True):
             assert isinstance(flow, Flow)

@@ -56,7 +56,8 @@ class Unrolled(Published):
         def mix(matrix: Tensor, x: Tensor) -> Tensor:
             return torch.einsum("oi,ni...->no...", matrix, x)
 
-        data, embedding = self.data(measurement), self.embedding
+        data = self.data(measurement)
+        embedding = self.embedding
         z = mix(embedding.T, self.back_project(data))
         for regularise, size in zip(self.regularisers, self.step_sizes, strict=True):
             with mixed_precision(z.device):

@@ -78,8 +78,12 @@ class Examiner:
         pixels: int,
         noise: Noise | None,
     ) -> None:
-        self.method, self.known, self.tables = method, known, known.tables
-        self.operator, self.shape, self.device = operator, shape, known.tables.log_sigma.device
+        self.method = method
+        self.known = known
+        self.tables = known.tables
+        self.operator = operator
+        self.shape = shape
+        self.device = known.tables.log_sigma.device
         self.noise = noise
         cuttable = operator.local and method.any_size and method.reach > 0
         self._probed = cuttable and tiles.probed(shape)
@@ -103,13 +107,15 @@ class Examiner:
         operator = self._inner(self._open if self._probed else self.operator, scaling)
         reader = Reader(operator, probe.shape[2:] if self._probed else self.shape, self.device)
         values = self._marked(operator, scaling.inward(probe, self.device, reader.flat))
-        zero, together = scaling.zero(reader.flat), values.reshape(len(raw), -1, *values.shape[2:])
+        zero = scaling.zero(reader.flat)
+        together = values.reshape(len(raw), -1, *values.shape[2:])
 
         def seen_with(reading: Reading) -> Observation:
             each = Reading(*(x.expand(len(values)) for x in reading))
             return replace(observed(operator, values, zero, each), unit=scaling.std)
 
-        noise, power = self.noise and self.noise.in_units_of(scaling.std), None
+        noise = self.noise and self.noise.in_units_of(scaling.std)
+        power = None
         if self.method.blind and (noise is None or noise.relative or noise.gain):
             reading = Reading(*(values.new_full((len(raw),), x) for x in (math.nan, 0, 0)))
         elif noise is not None and noise.relative and noise.gain != (0, 0) and operator.regular:
@@ -124,7 +130,8 @@ class Examiner:
             if noise is None:
                 reading = reading._replace(sigma=self.method.believed(reading.sigma))
 
-        seen, judge = seen_with(reading), self._judge(scaling, reader, together[0].numel())
+        seen = seen_with(reading)
+        judge = self._judge(scaling, reader, together[0].numel())
         checked = check(self.method, self.tables, judge, reader, seen, _ends(raw), power)
         choices = {
             name: x.mean(0, keepdim=True) if self._probed else x for name, x in seen.choices.items()
@@ -173,7 +180,9 @@ class Examiner:
         return operator if plain else InUnits(operator, scaling.low, scaling.std)
 
     def _judge(self, scaling: Scaling, reader: Reader, size: int) -> Judge:
-        known, noise, reach = self.known, self.known.noise, self.known.measured_range
+        known = self.known
+        noise = self.known.noise
+        reach = self.known.measured_range
         if known.any_units and noise:
             noise = noise.in_units_of(1 / (scaling.high - scaling.low))
         elif known.scaling and not reach and reader.operator.linear:

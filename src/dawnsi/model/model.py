@@ -39,7 +39,8 @@ class Model(Solver):
         noise = card.noise if method.needs_operator and method.operator.spec() != "none" else None
         known = Knowledge(calibration, card.scaling, noise, card.any_units, card.measured_range)
         super().__init__(method, method.operator, known)
-        self.calibration, self.card = calibration, card
+        self.calibration = calibration
+        self.card = card
 
     @property
     def ndim(self) -> int:
@@ -66,7 +67,8 @@ class Model(Solver):
             raise InputError(
                 "An operator is learned from pairs, with --measurements and --forward."
             )
-        method, scaling = self.method, self.card.scaling
+        method = self.method
+        scaling = self.card.scaling
 
         def learned(signal: Tensor) -> Tensor:
             values = (signal / scaling.std).to(self.calibration.log_sigma)
@@ -78,7 +80,9 @@ class Model(Solver):
     @torch.no_grad()
     def generate(self, number: int = 16, seed: int = 0) -> np.ndarray:
         """New signals from a model of the method si, along a leading axis, with colour last."""
-        method, card, device = self.method, self.card, self.calibration.log_sigma.device
+        method = self.method
+        card = self.card
+        device = self.calibration.log_sigma.device
         if method.conditional or not isinstance(method, Sampler):
             raise InputError(f"A {method.name} model solves. To generate, train with --method si.")
         shape = torch.Size((card.channels, *card.patch))
@@ -111,7 +115,8 @@ class Model(Solver):
             raise InputError(f"{path} is a checkpoint. Repeat its training command with --resume.")
         try:
             card = Card.model_validate(metadata)
-            operator, kind = rebuilt(**card.operator.model_dump()), LEARNED[card.method.name]
+            operator = rebuilt(**card.operator.model_dump())
+            kind = LEARNED[card.method.name]
             settings: Any = TypeAdapter(kind.Settings).validate_python(card.method.settings)
             with torch.random.fork_rng([]):
                 model = cls(kind(operator, settings), Calibration(card.calibrated_levels), card)
@@ -126,7 +131,8 @@ class Model(Solver):
 
     def info(self) -> dict[str, Any]:
         """What the model is for, and how it was made."""
-        card, record = self.card, self.card.training
+        card = self.card
+        record = self.card.training
         return super().info() | {
             "noise": str(self._known.noise or "any"),
             "channels": card.channels,
@@ -168,11 +174,9 @@ class Model(Solver):
                 "name them with --axes."
             )
         if card.measured:
-            shape, found, wanted = (
-                batch[2:] if self.method.any_size else card.patch,
-                batch[2:],
-                tuple(size),
-            )
+            shape = batch[2:] if self.method.any_size else card.patch
+            found = batch[2:]
+            wanted = tuple(size)
         else:
             shape = found = super()._checked_signal(batch, layout)[1:]
             wanted = card.patch

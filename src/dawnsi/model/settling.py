@@ -41,7 +41,8 @@ def _sample(batch: np.ndarray) -> torch.Tensor:
 
 
 def _settled_scan(operator: Radon, batch: np.ndarray) -> Radon:
-    side, detectors = operator.signal_shape(batch.shape[2:])[0], batch.shape[-1]
+    side = operator.signal_shape(batch.shape[2:])[0]
+    detectors = batch.shape[-1]
     checks.check_layout(sample := _sample(batch))
     if operator.center == "auto":
         operator = operator.changed(center=rotation_axis(operator, sample))

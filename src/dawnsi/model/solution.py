@@ -33,8 +33,11 @@ class BatchSolution:
         force: bool,
         progress: Progress,
     ) -> None:
-        self._examiner, self._progress = examiner, progress
-        self._method, self._tables, self._device = examiner.method, examiner.tables, examiner.device
+        self._examiner = examiner
+        self._progress = progress
+        self._method = examiner.method
+        self._tables = examiner.tables
+        self._device = examiner.device
         self._dtype = np.result_type(raw.dtype, np.float32)
         self._allocate = functools.partial(allocate, self._dtype)
         self._raw = memory.frozen(raw) if self._method.uncertain else raw
@@ -51,7 +54,8 @@ class BatchSolution:
                 self._store(items, (), examined, *whole)
             for number, tile in enumerate(tiles, start=1):
                 mean, std = self._method.estimate(self._seen(items, examined, tile))
-                std, keep = self._tables.std(std, examined.widening.sigma), (..., *tile.keep)
+                std = self._tables.std(std, examined.widening.sigma)
+                keep = (..., *tile.keep)
                 self._store(items, tile.place, examined, mean[keep], std[keep])
                 progress("Solving", (items.start + number / len(tiles)) / len(raw))
             for result in (self.mean, self.std):
@@ -66,15 +70,18 @@ class BatchSolution:
             name: np.concatenate([x.details[name] for x in found]) for name in found[0].details
         }
         if self.std is not None:  # the user may edit the arrays above
-            self._mean, self._std = memory.frozen(self.mean), memory.frozen(self.std)
+            self._mean = memory.frozen(self.mean)
+            self._std = memory.frozen(self.std)
 
     @torch.no_grad()
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
-        lower, upper = self._allocate(on_disk=True), self._allocate(on_disk=True)
+        lower = self._allocate(on_disk=True)
+        upper = self._allocate(on_disk=True)
         for items, examined in self._groups:
             for tile in self._examiner.tiles:
                 place: Any = (items, ..., *tile.place)
-                std, widening = self._inner_std(place, examined), examined.widening
+                std = self._inner_std(place, examined)
+                widening = examined.widening
                 half = std * self._tables.multiple(widening.undo(std), widening.sigma, level)
                 spread = self._spread(half, examined)
                 np.subtract(self._mean[place], spread, out=lower[place])
@@ -149,10 +156,8 @@ class BatchSolution:
 
 
 def _white(items: range, draws: range, seed: int, shape: tuple[int, ...]) -> np.ndarray:
-    white, generator = (
-        memory.allocate((len(items), len(draws), *shape), np.float32),
-        torch.Generator(),
-    )
+    white = memory.allocate((len(items), len(draws), *shape), np.float32)
+    generator = torch.Generator()
     for item, row in zip(items, torch.from_numpy(white), strict=True):
         for draw, target in zip(draws, row, strict=True):
             target.normal_(generator=generator.manual_seed(hash((seed, item, draw)) % 2**32))
@@ -163,7 +168,8 @@ class ByChannel:
     """A solution whose items are the channels of the user's items."""
 
     def __init__(self, inner: BatchSolution, channels: int) -> None:
-        self._inner, self._channels = inner, channels
+        self._inner = inner
+        self._channels = channels
         self.mean = self._joined(inner.mean)
         self.std = None if inner.std is None else self._joined(inner.std)
         self.noise = np.sqrt(np.square(inner.noise).reshape(-1, channels).mean(1))

@@ -34,7 +34,9 @@ class Solver:
     """One of the methods that need no training. A trained `Model` is a solver too."""
 
     def __init__(self, method: Method, operator: Operator, known: Knowledge) -> None:
-        self.method, self.operator, self._known = method, operator, known
+        self.method = method
+        self.operator = operator
+        self._known = known
 
     @classmethod
     def untrained(cls, method: Method, operator: Operator, device: str | None = None) -> "Solver":
@@ -109,7 +111,8 @@ class Solver:
         Raises:
             NotApplicableError: The model does not apply to the measurement, or to most of many.
         """
-        solver, array = self.using(operator), as_array(measurement, "The measurement", holes=True)
+        solver = self.using(operator)
+        array = as_array(measurement, "The measurement", holes=True)
         layout = Layout.of(array.shape, axes or solver.usual_axes(array.ndim), solver.measured_ndim)
         posterior = solver.settled(layout.to_batch(array)).solve_part(
             array, layout, noise, force, tile, progress, template=measurement

@@ -46,7 +46,8 @@ def tile_pixels(ndim: int, device: torch.device) -> int:
 def tiles(shape: Shape, pixels: int, reach: int, margin: Shape, periodic: bool) -> Iterator[Tile]:
     """`reach` is a method's, and `margin` the operator's, whose inverse looks further still."""
     extra = [_aligned(8 + 1.3 * m) if m else 0 for m in margin]
-    sides, left = {}, pixels
+    sides = {}
+    left = pixels
     for rank, axis in enumerate(sorted(range(len(shape)), key=shape.__getitem__)):
         sides[axis] = min(shape[axis], int(max(left, 1) ** (1 / (len(shape) - rank)) + 0.01))
         left //= sides[axis]
@@ -65,11 +66,15 @@ def _line(
     core = _aligned(n / max(count, 1))
     for start in range(0, n, core):
         stop = min(start + core, n)
-        first, last = max(start - reach, 0), min(stop + reach, n)
-        low, high = first - extra, last + extra
+        first = max(start - reach, 0)
+        last = min(stop + reach, n)
+        low = first - extra
+        high = last + extra
         if not periodic:
-            low, high = max(low, 0), min(high, n)
-        view, keep = slice(first - low, last - low), slice(start - first, stop - first)
+            low = max(low, 0)
+            high = min(high, n)
+        view = slice(first - low, last - low)
+        keep = slice(start - first, stop - first)
         yield np.arange(low, high) % n, view, keep, slice(start, stop)
 
 
@@ -80,7 +85,8 @@ def probed(shape: Shape) -> bool:
 
 def windows(array: np.ndarray) -> np.ndarray:
     """A few parts of one item, (C, *spatial), spread over it as a Latin square: (W, C, *side)."""
-    shape, rng = array.shape[1:], np.random.default_rng(0)
+    shape = array.shape[1:]
+    rng = np.random.default_rng(0)
     sides = [min(n, _WINDOW[len(shape)]) for n in shape]
     starts = [
         rng.permutation(np.linspace(0, n - side, _WINDOWS)).astype(int)

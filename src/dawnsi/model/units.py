@@ -24,13 +24,15 @@ def rough_scaling(raw: np.ndarray, flat: Tensor | None = None) -> Scaling:
     Given the operator's `flat` response, a level that dwarfs the rest is taken off.
     """
     sample = _sample(raw) if flat is None or not flat.ndim else raw
-    peak, level = float(np.nanmax(np.abs(sample, dtype=float))), 0.0
+    peak = float(np.nanmax(np.abs(sample, dtype=float)))
+    level = 0.0
     if flat is not None:
         ones = np.broadcast_to(flat.cpu().double().numpy(), sample.shape) * np.isfinite(sample)
         fitted = float(np.nansum(sample * ones) / (np.square(ones).sum() or 1))
         left = float(np.nanmax(abs(sample - fitted * ones)))
         if not flat.ndim or left < peak / 8:
-            level, peak = fitted, left or peak
+            level = fitted
+            peak = left or peak
     return Scaling(level, level + peak, peak / 4 or 1)
 
 

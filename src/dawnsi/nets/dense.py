@@ -22,8 +22,10 @@ class VectorNet(nn.Module):
         self, length: int, inputs: int, outputs: int, scalars: int, shape: UNetShape
     ) -> None:
         super().__init__()
-        self.widths, width = shape.widths[:1], shape.widths[0]
-        self.stem, self.embed = nn.Linear(inputs * length, width), nn.Linear(scalars, width)
+        self.widths = shape.widths[:1]
+        width = shape.widths[0]
+        self.stem = nn.Linear(inputs * length, width)
+        self.embed = nn.Linear(scalars, width)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width))
             for _ in range(shape.down[0])

@@ -70,7 +70,8 @@ def fold(x: Tensor) -> Tensor:
 
 def unfold(x: Tensor) -> Tensor:
     """The inverse of `fold`."""
-    halves, ndim = x.shape[2:], x.ndim - 2
+    halves = x.shape[2:]
+    ndim = x.ndim - 2
     cells = x.movedim(1, -1).reshape(len(x), *halves, *[2] * ndim, -1)
     order = itertools.chain.from_iterable((axis, axis + ndim) for axis in range(1, ndim + 1))
     return cells.permute(0, *order, -1).reshape(len(x), *(2 * n for n in halves), -1).movedim(-1, 1)

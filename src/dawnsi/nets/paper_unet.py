@@ -41,7 +41,8 @@ class _Stack(nn.Module):
 
     def __init__(self, inputs: int, width: int, shape: Shape, scalars: int, blocks: int) -> None:
         super().__init__()
-        self.inputs, self.shape = inputs, shape
+        self.inputs = inputs
+        self.shape = shape
         self.embed = nn.ModuleList(
             nn.Sequential(nn.Linear(_EMBEDDING, 32), nn.SiLU(), nn.Linear(32, inputs))
             for _ in range(scalars)
@@ -95,7 +96,8 @@ class PaperUNet(nn.Module):
 
     def forward(self, x: Tensor, scalars: Tensor, encoded: Sequence[Tensor] = ()) -> Tensor:
         embeddings = [silu(lift(scalars[:, i, None])) for i, lift in enumerate(self.lift)]
-        h, skips = x, dict[int, Tensor]()
+        h = x
+        skips = dict[int, Tensor]()
         for index, (level, stack) in enumerate(zip(self.levels, self.stacks, strict=True)):
             h = _resized(h, stack.shape)  # type: ignore[arg-type]
             h = stack(h + encoded[index] if encoded else h, embeddings)

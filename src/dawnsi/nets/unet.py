@@ -58,7 +58,9 @@ class UNet(nn.Module):
         self, ndim: int, inputs: int, outputs: int, scalars: int, shape: UNetShape
     ) -> None:
         super().__init__()
-        convolution, cell, widths = CONVOLUTIONS[ndim], 2**ndim, shape.widths
+        convolution = CONVOLUTIONS[ndim]
+        cell = 2**ndim
+        widths = shape.widths
         steps = list(itertools.pairwise(widths))
 
         def stages(blocks: Sequence[int]) -> nn.ModuleList:
@@ -67,13 +69,15 @@ class UNet(nn.Module):
                 for width, number in zip(widths, blocks, strict=False)
             )
 
-        self.ndim, self.widths = ndim, widths
+        self.ndim = ndim
+        self.widths = widths
         self.embed = nn.Sequential(
             nn.Linear(scalars, _EMBEDDING), nn.SiLU(), nn.Linear(_EMBEDDING, _EMBEDDING), nn.SiLU()
         )
         self.stem = convolution(inputs * cell, widths[0], 3, padding=1, bias=False)
         self.stem_shift = nn.Linear(_EMBEDDING, widths[0])
-        self.down, self.up = stages(shape.down), stages(shape.up)
+        self.down = stages(shape.down)
+        self.up = stages(shape.up)
         self.shrink = nn.ModuleList(convolution(a, b, 2, stride=2) for a, b in steps)
         self.grow = nn.ModuleList(convolution(b, a * cell, 1) for a, b in steps)
         self.head = convolution(widths[0], outputs * cell, 3, padding=1)

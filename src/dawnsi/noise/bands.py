@@ -34,7 +34,8 @@ class Bands:
     ) -> None:
         margin = operator.margin(len(shape))
         scene = tuple(n + 2 * m for n, m in zip(shape, margin, strict=True))
-        number, generator = -(-_PROBE_PIXELS // math.prod(scene)), torch.Generator().manual_seed(0)
+        number = -(-_PROBE_PIXELS // math.prod(scene))
+        generator = torch.Generator().manual_seed(0)
         channels = getattr(operator, "channels", 1)
         white = torch.randn(number, channels, *scene, generator=generator).to(device)
         probes = operator.observe(
@@ -94,7 +95,8 @@ class Bands:
         the quietest power counts as noise regardless.
         """
         power, least = power[:, self._quiet], _LEAST_NOISE_SHARE * self.quietest(power)
-        sizes, strength = self.sizes[self._quiet], self._strength[self._quiet]
+        sizes = self.sizes[self._quiet]
+        strength = self._strength[self._quiet]
         unit = power.amax(1, keepdim=True).clamp(min=1e-30)
         power = (power / unit).clamp(min=1e-12)
         # The scale of the fit has a closed form, which leaves one search: over γ and a / σ².

@@ -13,7 +13,8 @@ from torch import Tensor
 from dawnsi import fourier
 
 _SIDE = {1: 16, 2: 8, 3: 4, 4: 3}
-_FEWEST, _GROUPS = 48, 8
+_FEWEST = 48
+_GROUPS = 8
 _WHITE = 1.3  # middle over high power, up to which a group counts as free of signal
 
 
@@ -53,7 +54,8 @@ class Blocks:
         order = (
             torch.stack(torch.meshgrid([torch.arange(side)] * ndim, indexing="ij")).sum(0).flatten()
         )
-        top, power = ndim * (side - 1), power.flatten(1).square()
+        top = ndim * (side - 1)
+        power = power.flatten(1).square()
         high = order > top / 2
         middle = ~high & (order > top / 5)
         self.high = power[:, high].mean(1)
@@ -76,10 +78,12 @@ class Blocks:
         """If `strict`, only groups whose calm blocks look like white noise have a say."""
         level, variance, white = self._groups()
         counted = white if strict or white.sum() >= _GROUPS // 2 else torch.ones_like(white)
-        level, variance = level[counted], variance[counted]
+        level = level[counted]
+        variance = variance[counted]
         if len(level) < 3 or not variance.max() > 0 or not level.std() > 0:
             return Line(0, float(self.high.mean()), False)
-        fitted, least = variance, variance.mean() / 30
+        fitted = variance
+        least = variance.mean() / 30
         for _ in range(4):  # a variance is known to within a share of itself
             weight = fitted.clamp(min=least) ** -2
             centre, mean = (weight @ x / weight.sum() for x in (level, variance))

@@ -35,7 +35,9 @@ class Reader:
     """For signals of `shape`. A value's `level` is the value plus `zero`, in inner units."""
 
     def __init__(self, operator: Operator, shape: Shape, device: torch.device) -> None:
-        self.operator, self.shape, self.device = operator, shape, device
+        self.operator = operator
+        self.shape = shape
+        self.device = device
 
     @functools.cached_property
     def flat(self) -> Tensor:
@@ -63,7 +65,8 @@ class Reader:
     ) -> tuple[Reading, Tensor | None]:
         """Estimate what `noise` leaves open. Also returns the power in the bands, if it was
         taken."""
-        known, levels = values.isfinite(), values + zero
+        known = values.isfinite()
+        levels = values + zero
         centre = levels.flatten(1).nanmean(1)
         slope = torch.zeros_like(centre)
         if noise is not None and noise.gain != (0, 0):
@@ -76,7 +79,8 @@ class Reader:
 
         filled = grids.fill(values, known)
         power = self.bands.power(filled)
-        sigma, most = self.bands.noise_level(power), self.bands.quietest(power).sqrt()
+        sigma = self.bands.noise_level(power)
+        most = self.bands.quietest(power).sqrt()
         holed = item_mean(known.float()) < 1 - _FEW_MISSING
         unsure = ((sigma < _SURE * most) | holed).tolist()
         fieldlike = (

@@ -10,7 +10,8 @@ from dawnsi import grids
 from dawnsi.operators import Blur, Operator
 
 _SHARPER = 3  # times as sharp as the PSF's own peak
-_ABOVE_NOISE, _OF_RANGE = 10, 0.1
+_ABOVE_NOISE = 10
+_OF_RANGE = 0.1
 _MOST = 0.002  # of the pixels. More than that are single photons, or other noise
 
 
@@ -38,12 +39,14 @@ def without_spikes(operator: Operator, values: Tensor, step: int = 1) -> Tensor:
 def _jumps(x: Tensor) -> list[tuple[Tensor, Tensor]]:
     """How far each value lies beyond its neighbours, and how far those lie apart: first for all
     eight, and then without the highest and the lowest."""
-    wide, (rows, columns) = pad(x, [1] * 4, value=torch.nan), x.shape[2:]
+    wide = pad(x, [1] * 4, value=torch.nan)
+    (rows, columns) = x.shape[2:]
     low = high = next_low = next_high = torch.full_like(x, torch.nan)
     for down, across in itertools.product(range(3), repeat=2):
         if (down, across) != (1, 1):
             beside = wide[..., down : down + rows, across : across + columns]
             next_low = next_low.fmin(low.maximum(beside))
             next_high = next_high.fmax(high.minimum(beside))
-            low, high = low.fmin(beside), high.fmax(beside)
+            low = low.fmin(beside)
+            high = high.fmax(beside)
     return [((x - b).maximum(a - x), b - a) for a, b in ((low, high), (next_low, next_high))]

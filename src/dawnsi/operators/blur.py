@@ -107,7 +107,8 @@ class Blur(Operator):
 
     def adjoint(self, measurement: Tensor) -> Tensor:
         frame = spatial_shape(measurement)
-        grid, margins = self._grid(frame), self.margin(len(frame))
+        grid = self._grid(frame)
+        margins = self.margin(len(frame))
         spectrum = fourier.rfft(measurement, grid) * self._transfer(grid, measurement).conj()
         result = fourier.irfft(spectrum, grid)
         for axis, (n, margin) in enumerate(zip(frame, margins, strict=True), start=2):

@@ -77,7 +77,8 @@ class Composition(Operator):
         return self.parts[-1].marked(measurement)
 
     def sized(self, shape: Shape) -> Self:
-        parts, x = [], torch.ones(1, 1, *shape)
+        parts = []
+        x = torch.ones(1, 1, *shape)
         for part in self.parts:
             parts.append(part.sized(spatial_shape(x)))
             x = parts[-1](x)

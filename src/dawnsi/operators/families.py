@@ -62,7 +62,8 @@ class BlurFamily(Family):
                 "A family of blurs takes a range, as in blur:sigma=1-4, or a kind of psf: "
                 f"{', '.join(psfs.KINDS)} or any."
             )
-        self.psf, self.boundary = psf, Blur(1, boundary=boundary).boundary  # type: ignore[arg-type]
+        self.psf = psf
+        self.boundary = Blur(1, boundary=boundary).boundary  # type: ignore[arg-type]
         self.range = _range(radius, "radius", 60) if psf else _range(sigma, "sigma", 100)
 
     @property
@@ -111,7 +112,8 @@ class RadonFamily(Family):
 
     def __init__(self, angles: Any = 180, arc: Any = 180) -> None:
         super().__init__()
-        self.angles, self.arc = _range(angles, "angles", 8192), _range(arc, "arc", 360)
+        self.angles = _range(angles, "angles", 8192)
+        self.arc = _range(arc, "arc", 360)
 
     @property
     def ndim(self) -> int:

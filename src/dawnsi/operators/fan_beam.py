@@ -66,10 +66,13 @@ class FanBeam(Radon):
 
     def rebinned(self, measurement: Tensor) -> tuple[Radon, Tensor]:
         """The nearest parallel-beam scan, with as many detectors, each one pixel wide."""
-        shape, detectors = self.signal_shape(spatial_shape(measurement)), measurement.shape[-1]
-        axis, order = self._axis(detectors), np.argsort(self.angles)
+        shape = self.signal_shape(spatial_shape(measurement))
+        detectors = measurement.shape[-1]
+        axis = self._axis(detectors)
+        order = np.argsort(self.angles)
         sine = (np.arange(detectors) - axis) * self.pixel / self.source
-        gamma, views = np.arcsin(sine.clip(-0.99, 0.99)), self.angles[order]
+        gamma = np.arcsin(sine.clip(-0.99, 0.99))
+        views = self.angles[order]
         spare = np.ptp(views) - 180
         whole = np.ptp(views) + 1.5 * np.diff(views, append=views[-1]).max() >= 360
         trim = 0 if whole else min(np.degrees(abs(gamma).max()), max(spare / 2, 0))
@@ -77,7 +80,8 @@ class FanBeam(Radon):
         beta = kept[:, None] + np.degrees(gamma)
         if whole:
             beta = (beta - views[0]) % 360 + views[0]
-            views, order = np.append(views, views[0] + 360), np.append(order, order[0])
+            views = np.append(views, views[0] + 360)
+            order = np.append(order, order[0])
         rows = np.interp(beta, views, np.arange(len(views))) / max(len(views) - 1, 1)
         columns = (axis + np.tan(gamma) * self.distance / self.pitch) / (detectors - 1)
         places = measurement.new_tensor(np.stack(np.broadcast_arrays(columns, rows), -1) * 2 - 1)
@@ -119,7 +123,8 @@ class _Fan:
         needed, rows = (views % dense).unique(return_inverse=True)
         rows += len(needed) * (views // dense % 2)
         self._parallel = parallel(tuple((needed * 180 / dense).tolist()), shape, 2 * half + 1, half)
-        self._grid, self._sinogram = (2 * len(needed), 2 * half + 1), (len(degrees), detectors)
+        self._grid = (2 * len(needed), 2 * half + 1)
+        self._sinogram = (len(degrees), detectors)
         weights = torch.stack([view_weights, bin_weights])
         self._matrix = Sparse.of_taps(rows, bins.clamp(-half, half) + half, weights, self._grid)
 

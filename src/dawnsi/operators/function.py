@@ -40,7 +40,9 @@ class Function(Operator):
         physics = hasattr(function, "A_dagger")  # deepinv's, whose A leaves out the noise
         self._function = getattr(function, "A") if physics else function  # noqa: B009
         self.size = size and tuple(count(n, "size", 2**28) for n in np.ravel(size).tolist())
-        self.linear, self.differentiable, self._numpy = False, True, False
+        self.linear = False
+        self.differentiable = True
+        self._numpy = False
         self.channels = 1
         self._dtype: torch.dtype | None = None
         self.fingerprint: list[float] | None = None
@@ -63,7 +65,8 @@ class Function(Operator):
     def sized(self, shape: Shape, channels: int = 1) -> Self:
         """Find out, by trying it, what the function takes and gives and whether it is linear."""
         twin = self.copy()
-        twin.size, twin.channels = shape, channels
+        twin.size = shape
+        twin.channels = channels
         x = torch.rand(3, channels, *shape, generator=torch.Generator().manual_seed(0)) + 0.1
         x[2] = 2 * x[0] - 3 * x[1]
         with warnings.catch_warnings(action="ignore"):
@@ -78,13 +81,15 @@ class Function(Operator):
                     twin.linear = twin.linear and bool(
                         (twin(scale * x) / scale - y).norm() < 1e-3 * y.norm()
                     )
-        twin.differentiable, twin.measured = y.requires_grad, tuple(y.shape[1:])
+        twin.differentiable = y.requires_grad
+        twin.measured = tuple(y.shape[1:])
         twin.regular = twin.linear and y.ndim == x.ndim > 3
         return twin
 
     def _first_response(self, x: Tensor) -> Tensor:
         """Also settles how to call it: with tensors of which precisions, or else with arrays."""
-        responses, errors = {}, []
+        responses = {}
+        errors = []
         for self._numpy in (False, True):
             for dtype in (torch.float32, torch.float64):
                 self._dtype = dtype

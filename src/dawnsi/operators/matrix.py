@@ -27,7 +27,8 @@ class Flattened(Operator):
 
     def __init__(self, rows: int, columns: int, size: Any) -> None:
         super().__init__()
-        self.rows, self.columns = rows, columns
+        self.rows = rows
+        self.columns = columns
         self.measured: Shape = (rows,)
         self.size: Shape | None = None
         if size is not None:
@@ -166,7 +167,8 @@ class LinearOperator(Flattened):
         super().__init__(rows, columns, dims if size is None and dims[1:] else size)
         if np.dtype(operator.dtype).kind == "c":
             raise InputError("The operator is complex. Stack its real and imaginary parts.")
-        self._operator, self.label = operator, type(operator).__name__
+        self._operator = operator
+        self.label = type(operator).__name__
         self.measured = tuple(map(int, getattr(operator, "dimsd", (rows,))))
         probe = np.linspace(1, 50, columns)
         try:

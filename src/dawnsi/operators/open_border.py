@@ -33,14 +33,17 @@ class OpenBorder:
 
     def __init__(self, gram: Tensor, frame: Shape, grid: Shape, symmetric: bool) -> None:
         self._steps = 3 if symmetric else 6  # for a symmetric PSF, a mirror is a close first guess
-        self.gram, self.frame, self.grid = gram, frame, grid
+        self.gram = gram
+        self.frame = frame
+        self.grid = grid
         self._outside = gram.new_ones(grid)
         fourier.crop(self._outside, frame).zero_()
         self._gaps = {
             axis: g - n for axis, (g, n) in enumerate(zip(grid, frame, strict=True)) if g > n
         }
         entries = sum(math.prod(grid) // grid[axis] * gap**2 for axis, gap in self._gaps.items())
-        self._entries, self._uses = entries // 2, 0
+        self._entries = entries // 2
+        self._uses = 0
         self._natural = fourier.natural_spectrum(grid, gram.device)
         self._inverses: dict[int, dict[int, Tensor]] = {}
 

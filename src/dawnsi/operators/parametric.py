@@ -25,7 +25,8 @@ class Parametric(Function):
         if self.mean.shape != self.std.shape or not (self.std > 0).all():
             raise InputError("Give each parameter a mean, and a std above 0.")
         super().__init__(lambda x: function(x, self.mean.to(x).expand(len(x), -1)), size)
-        self.label, self._full = getattr(function, "__name__", "function"), function
+        self.label = getattr(function, "__name__", "function")
+        self._full = function
 
     def sized(self, shape: tuple[int, ...], channels: int = 1) -> "Parametric":
         twin = super().sized(shape, channels)

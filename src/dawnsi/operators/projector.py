@@ -23,7 +23,9 @@ _VALUES_AT_ONCE = 2**20  # of the oversampled grid
 
 class Projector:
     def __init__(self, angles: np.ndarray, shape: Shape, detectors: int, center: float) -> None:
-        self.shape, self.detectors, self.views = shape, detectors, len(angles)
+        self.shape = shape
+        self.detectors = detectors
+        self.views = len(angles)
         reach = math.hypot(*shape) / 2 + max(center, detectors - 1 - center) + 3
         self._length = fast_length(max(math.ceil(reach), detectors))
         rows, columns = self._grid = tuple(2 * fast_length(max(n, _TAPS)) for n in shape)
@@ -32,10 +34,8 @@ class Projector:
         f = torch.arange(self._length, dtype=torch.float64) / self._length
         directions = torch.tensor(np.stack([-np.sin(angles), np.cos(angles)]))
         down, across = (directions[:, :, None] * f).flatten(1)
-        (row_taps, row_weights), (column_taps, column_weights) = (
-            _taps(down * rows, rows),
-            _taps(across * columns, columns),
-        )
+        (row_taps, row_weights) = _taps(down * rows, rows)
+        (column_taps, column_weights) = _taps(across * columns, columns)
         weights = torch.stack([row_weights, column_weights])
         self._matrix = Sparse.of_taps(row_taps, column_taps, weights, (rows, columns))
 
@@ -57,7 +57,9 @@ class Projector:
         return apply_linear(sinograms, self._back_project, self._project)
 
     def _project(self, images: Tensor) -> Tensor:
-        (top, left), (rows, columns), parts = self._start, self._grid, []
+        (top, left) = self._start
+        (rows, columns) = self._grid
+        parts = []
         taper, factor = self._tables(images)
         for x in self._parts(images):
             x = pad(x * taper, (left, columns - left - self.shape[1]))
@@ -69,7 +71,8 @@ class Projector:
         return torch.cat(parts).unflatten(0, images.shape[:2])
 
     def _back_project(self, sinograms: Tensor) -> Tensor:
-        (top, left), parts = self._start, []
+        (top, left) = self._start
+        parts = []
         taper, factor = self._tables(sinograms)
         for x in self._parts(sinograms):
             lines = torch.fft.fft(x, self._length) * factor.conj()

@@ -11,8 +11,10 @@ def _distances(radius: float, rng: np.random.Generator) -> np.ndarray:
     """From the middle, on a fine grid, and at times stretched along some direction."""
     half = int(radius + 0.5)
     line = (np.arange((2 * half + 1) * _FINE) + 0.5) / _FINE - half - 0.5
-    turn, stretch = rng.uniform(0, np.pi), max(1, rng.uniform(0, 2))
-    y, x = line[:, None], line
+    turn = rng.uniform(0, np.pi)
+    stretch = max(1, rng.uniform(0, 2))
+    y = line[:, None]
+    x = line
     return np.hypot(
         x * np.cos(turn) + y * np.sin(turn), stretch * (y * np.cos(turn) - x * np.sin(turn))
     )

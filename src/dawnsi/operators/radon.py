@@ -122,7 +122,9 @@ class Radon(Operator):
 
     def filtered_back_projection(self, measurement: Tensor, window: Tensor | None = None) -> Tensor:
         """The classical inverse. `window` is a gain on the half spectrum of twice the detectors."""
-        detectors, device, dtype = measurement.shape[-1], measurement.device, measurement.dtype
+        detectors = measurement.shape[-1]
+        device = measurement.device
+        dtype = measurement.dtype
         ramp = upload(_ramp(detectors), device, dtype) * (1 if window is None else window)
         filtered = torch.fft.irfft(torch.fft.rfft(measurement, 2 * detectors) * ramp)
         shares = upload(self._arc_shares(), device, dtype)[:, None]

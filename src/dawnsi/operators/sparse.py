@@ -14,7 +14,8 @@ class Sparse:
     def __init__(
         self, values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int
     ) -> None:
-        self._parts, self.shape = (values, columns, starts), (len(starts) - 1, width)
+        self._parts = (values, columns, starts)
+        self.shape = (len(starts) - 1, width)
         self._stored: dict[tuple[torch.dtype, torch.device], list[Tensor]] = {}
         self._transpose: Sparse | None = None
 

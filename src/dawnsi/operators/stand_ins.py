@@ -19,7 +19,8 @@ class Absent(Operator):
 
     def __init__(self, label: str = "none", fingerprint: list[float] | None = None) -> None:
         super().__init__()
-        self.label, self.fingerprint = label, fingerprint
+        self.label = label
+        self.fingerprint = fingerprint
 
     def refusal(self) -> InputError:
         if self.label == "none":
@@ -46,7 +47,8 @@ class Absent(Operator):
 
 def differs(trained: Any, other: Operator) -> str:
     """Compares by fingerprint, or by name where the operator has noise of its own."""
-    ours, theirs = trained.fingerprint, getattr(other, "fingerprint", None)
+    ours = trained.fingerprint
+    theirs = getattr(other, "fingerprint", None)
     same = trained.label in ("none", getattr(other, "label", None))
     same = np.allclose(ours, theirs, 1e-3, 1e-3 * ours[0]) if ours and theirs else same
     return "" if same else f"this {other.spec()} gives other values"
@@ -60,7 +62,9 @@ class InUnits(Operator):
 
     def __init__(self, operator: Operator, low: float, std: float) -> None:
         super().__init__()
-        self.operator, self.low, self.std = operator, low, std
+        self.operator = operator
+        self.low = low
+        self.std = std
         self.has_holes = operator.has_holes
 
     def forward(self, signal: Tensor) -> Tensor:

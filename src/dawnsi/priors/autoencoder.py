@@ -13,11 +13,10 @@ class Autoencoder(Prior):
 
     def __init__(self, shape: Shape, code: int, width: int) -> None:
         super().__init__(shape)
-        values, self.unknowns = self.unknowns, code
-        self.encoder, self.decoder = (
-            perceptron(values, width, 2 * code),
-            perceptron(code, width, values),
-        )
+        values = self.unknowns
+        self.unknowns = code
+        self.encoder = perceptron(values, width, 2 * code)
+        self.decoder = perceptron(code, width, values)
         self.log_rest = nn.Parameter(torch.tensor(-1.0))
         """The log std of what the decoder leaves out."""
         self.register_buffer("mean", torch.zeros(values))

@@ -21,7 +21,8 @@ class Dictionary(Prior):
 
     def __init__(self, shape: Shape, components: int) -> None:
         super().__init__(shape)
-        self.values, self.unknowns = math.prod(shape), components
+        self.values = math.prod(shape)
+        self.unknowns = components
         self.register_buffer("mean", torch.zeros(self.values))
         self.register_buffer("basis", torch.zeros(components, self.values))
         self.register_buffer("scales", torch.ones(components))
@@ -31,7 +32,8 @@ class Dictionary(Prior):
         """`floor` is the std of white noise that is thought of as added to every signal."""
         flat = signals.flatten(1)
         self.mean.copy_(flat.mean(0))
-        centred, left = flat - self.mean, self.values - self.unknowns
+        centred = flat - self.mean
+        left = self.values - self.unknowns
         rest = 0.0
         if left:  # what the components of nine tenths leave of the last tenth
             known, unseen = centred.tensor_split([len(flat) * 9 // 10])
@@ -68,7 +70,8 @@ def _components(centred: Tensor, number: int) -> tuple[Tensor, Tensor]:
     """The strongest directions, as rows, and their variances."""
     if len(centred) >= centred.shape[1]:
         variances, vectors = torch.linalg.eigh((centred.T @ centred).cpu().double())
-        basis, variances = vectors.flip(1).T, variances.flip(0)
+        basis = vectors.flip(1).T
+        variances = variances.flip(0)
     else:
         _, singular, basis = torch.linalg.svd(centred.cpu(), full_matrices=False)
         variances = singular.square()

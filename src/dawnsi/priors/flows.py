@@ -26,7 +26,9 @@ class Flow(Prior):
         import zuko
 
         super().__init__(dictionary.shape)
-        self.dictionary, self.leading, self.latent = dictionary, leading, False
+        self.dictionary = dictionary
+        self.leading = leading
+        self.latent = False
         kind: Any = zuko.flows.MAF if autoregressive or leading == 1 else zuko.flows.NICE
         splines = {
             "univariate": zuko.transforms.MonotonicRQSTransform,
@@ -72,5 +74,6 @@ class Flow(Prior):
     def _predicted(self, top: Tensor) -> Tensor:
         if self.shift is None:
             return torch.zeros_like(top[:, :1])
-        shift, basis = self.shift(top), self.dictionary.basis[: self.leading]
+        shift = self.shift(top)
+        basis = self.dictionary.basis[: self.leading]
         return shift - shift @ basis.T @ basis

@@ -17,7 +17,8 @@ class Norm(Prior):
 
     def __init__(self, shape: Shape, kind: Kind, weight: Tensor) -> None:
         super().__init__(shape)
-        self.kind, self.weight = kind, weight
+        self.kind = kind
+        self.weight = weight
 
     @staticmethod
     def degree(kind: Kind) -> int:

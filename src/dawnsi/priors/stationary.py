@@ -57,10 +57,8 @@ class StationaryGaussian(nn.Module):
         if channels == len(self.colours):
             return self
         grey = StationaryGaussian(1, self.shape).to(self.mean.device)
-        grey.mean, grey.spectrum = (
-            self.mean.mean(0, keepdim=True),
-            self.spectrum[-1:] / len(self.mean),
-        )
+        grey.mean = self.mean.mean(0, keepdim=True)
+        grey.spectrum = self.spectrum[-1:] / len(self.mean)
         return grey
 
     def decorrelate(self, x: Tensor) -> Tensor:
@@ -74,7 +72,9 @@ class StationaryGaussian(nn.Module):
 
         w = 1 gives the posterior mean, and less trusts the data more.
         """
-        operator, measurement, sigma = seen.operator, seen.values, seen.sigma
+        operator = seen.operator
+        measurement = seen.values
+        sigma = seen.sigma
 
         @functools.cache
         def signal_to_noise(grid: Shape) -> Tensor:
@@ -83,7 +83,8 @@ class StationaryGaussian(nn.Module):
 
         flat = operator.flat_response(seen.shape, sigma.device)
         if not operator.filtering:
-            exact, centred = seen.system(), self.decorrelate(measurement - self.mean * flat)
+            exact = seen.system()
+            centred = self.decorrelate(measurement - self.mean * flat)
             ratios = (signal_to_noise(exact.grid) / weight for weight in weights)
             found = (gaussian_step(exact, seen.evenly(), centred, x, _STEPS) for x in ratios)
             return [self.mean + self.recolour(exact.crop(x)) for x in found]

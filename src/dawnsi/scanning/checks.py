@@ -32,7 +32,8 @@ def check_layout(sinograms: Tensor) -> None:
             "The sinogram looks transposed: its columns, not its rows, each hold the whole object. "
             "It must be (angles, detectors). Transpose it, or give --axes XY."
         )
-    level, middle = ends(sinograms).median(), sinograms.median()
+    level = ends(sinograms).median()
+    middle = sinograms.median()
     if (
         sinograms.min() >= 0
         and ends_see_air(sinograms)

@@ -19,13 +19,15 @@ def rotation_axis(operator: Radon, sinograms: Tensor) -> float:
         raise InputError(
             f"The rotation axis cannot be found from less than {LEAST_ARC}°. Give center=."
         )
-    views, angles = sinograms.flatten(0, 1).double(), operator.angles
+    views = sinograms.flatten(0, 1).double()
+    angles = operator.angles
     left, right = ends(views).mean(-1)[..., None, None]
     above = views - torch.lerp(left, right, torch.linspace(0, 1, views.shape[-1]).double())
     inside = ends_see_air(views)
 
     apart = (angles[:, None] - angles) % 360 - 180
-    partner, miss = abs(apart).argmin(1), abs(apart).min(1)
+    partner = abs(apart).argmin(1)
+    miss = abs(apart).min(1)
     paired = np.flatnonzero(
         miss <= max(miss.min() + 1e-3, 0.6 * 360 / len(angles) * (np.ptp(angles) > 200))
     )

@@ -22,7 +22,8 @@ def air_level(seen: Observation) -> Tensor | None:
     flat = seen.operator.flat_response(seen.shape, seen.values.device)
     long = flat[0, 0] > _LONG * flat.max()
     outer = long & ((long.cumsum(1) <= _OUTER) | (long.flip(1).cumsum(1).flip(1) <= _OUTER))
-    lengths, rays = flat[0, 0][outer], seen.values[:, :, outer]
+    lengths = flat[0, 0][outer]
+    rays = seen.values[:, :, outer]
     level = (rays / lengths).flatten(1).median(1).values
     above = seen.values - per_item(level, flat) * flat
     slack = 0.01 * item_range(grids.smooth(above))

@@ -19,7 +19,8 @@ _STALLED = 0.01  # the fall in the residual's power, for each e-fold of steps, t
 def cgls(seen: Observation) -> Iterates:
     """Conjugate gradients on the least-squares problem, from the plane that fits best."""
     x, residual = best_plane(seen, system := seen.system())
-    direction, previous = residual.new_zeros(()), torch.ones_like(seen.sigma)
+    direction = residual.new_zeros(())
+    previous = torch.ones_like(seen.sigma)
     while True:
         gradient = system.adjoint(seen.weigh(residual))
         size = gradient.square().flatten(1).sum(1)
@@ -27,7 +28,8 @@ def cgls(seen: Observation) -> Iterates:
         image = system.forward(direction)
         length = size / (seen.weigh(image) * image).flatten(1).sum(1).clamp(min=1e-30)
         x = x + per_item(length, direction) * direction
-        residual, previous = residual - per_item(length, image) * image, size
+        residual = residual - per_item(length, image) * image
+        previous = size
         yield system.crop(x), residual
 
 
@@ -39,7 +41,8 @@ def richardson_lucy(seen: Observation) -> Iterates:
     system = seen.system()
     known = torch.ones_like(seen.values) if seen.weights is None else (seen.weights > 0).float()
     lift = per_item(-seen.values.flatten(1).amin(1).clamp(max=0) + 1e-6, known)
-    counts, reached = known * (seen.values + lift), system.adjoint(known)
+    counts = known * (seen.values + lift)
+    reached = system.adjoint(known)
     least = 1e-3 * reached.max()
     x = before = best_constant(seen)[0].clamp(min=1e-6).expand_as(reached)
     number = 0
@@ -49,14 +52,18 @@ def richardson_lucy(seen: Observation) -> Iterates:
         factor = (system.adjoint(counts / (predicted.clamp(min=0) + lift)) + least) / (
             reached + least
         )
-        before, x, number = x, (ahead * factor).clamp(min=1e-9), number + 1
+        before = x
+        x = (ahead * factor).clamp(min=1e-9)
+        number = number + 1
         yield system.crop(ahead), seen.values - predicted
 
 
 def stopped(iterates: Iterates, seen: Observation, most: int) -> Tensor:
     """The iterate at each item's number of steps, which is chosen unless `seen` has it already."""
     fixed = seen.choices.get("steps")
-    steps, powers, result = torch.zeros_like(seen.sigma), [], seen.sigma.new_zeros(())
+    steps = torch.zeros_like(seen.sigma)
+    powers = []
+    result = seen.sigma.new_zeros(())
     for number, (x, residual) in enumerate(iterates, start=1):
         result = x.where(per_item(steps == 0, x), result)
         if fixed is None:

@@ -13,7 +13,8 @@ from torch import Tensor
 from dawnsi.linalg import LinearMap
 from dawnsi.solvers.optimiser import Energy, value_and_gradient
 
-_ACCEPTED, _LONGEST = 0.75, 60
+_ACCEPTED = 0.75
+_LONGEST = 60
 _MOST_WHITENED = 1024  # unknowns
 
 
@@ -27,7 +28,9 @@ class Chains:
         noise: Callable[[], Tensor],
         pace: tuple[float, float] | None = None,
     ) -> None:
-        self.energy, self.noise, self.point = energy, noise, start
+        self.energy = energy
+        self.noise = noise
+        self.point = start
         self.value, self.gradient = value_and_gradient(energy, start)
         self.pace = pace or (self._first_step(), 0)
         """The step, and the duration of a flight."""
@@ -52,12 +55,11 @@ class Chains:
         """Returns the share of the chains that moved."""
         steps = min(max(round(self.pace[1] / self.pace[0]), 3), _LONGEST)
         jitter, chance = (torch.special.ndtr(self.noise()[:, :1]) for _ in range(2))
-        step, momentum = self.pace[0] * (0.5 + jitter), self.noise()
-        total, point, gradient = (
-            self.value + momentum.square().sum(1) / 2,
-            self.point,
-            self.gradient,
-        )
+        step = self.pace[0] * (0.5 + jitter)
+        momentum = self.noise()
+        total = self.value + momentum.square().sum(1) / 2
+        point = self.point
+        gradient = self.gradient
         for _ in range(steps):
             momentum = momentum - step / 2 * gradient
             point = point + step * momentum
@@ -65,10 +67,8 @@ class Chains:
             momentum = momentum - step / 2 * gradient
         odds = (total - value - momentum.square().sum(1) / 2).exp().nan_to_num(0).clamp(max=1)
         moved = chance < odds[:, None]
-        self.point, self.gradient = (
-            point.where(moved, self.point),
-            gradient.where(moved, self.gradient),
-        )
+        self.point = point.where(moved, self.point)
+        self.gradient = gradient.where(moved, self.gradient)
         self.value = value.where(moved[:, 0], self.value)
         return float(odds.mean())
 
@@ -99,5 +99,6 @@ def whitening(energy: Energy, point: Tensor) -> tuple[LinearMap, LinearMap]:
     curvatures, turn = torch.linalg.eigh((hessian + hessian.T) / 2)
     least = curvatures.abs().max() * (1e-14 if point.dtype == torch.float64 else 1e-6) + 1e-30
     widths = curvatures.abs().clamp(min=least).rsqrt()
-    outward, inward = (turn * widths).T.to(point), (turn / widths).to(point)
+    outward = (turn * widths).T.to(point)
+    inward = (turn / widths).to(point)
     return lambda z: point + z @ outward, lambda x: (x - point) @ inward

@@ -61,5 +61,6 @@ def best_plane(seen: Observation, system: System) -> tuple[Tensor, Tensor]:
         offset = measured.mean()
         measured = measured - offset
         slope = (residual * measured).sum(axes, keepdim=True) / (measured.square().sum() + 1e-30)
-        scene, residual = scene + slope * (ramp - offset), residual - slope * measured
+        scene = scene + slope * (ramp - offset)
+        residual = residual - slope * measured
     return scene, residual

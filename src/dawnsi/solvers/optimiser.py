@@ -25,16 +25,19 @@ def minimise(energy: Energy, start: Tensor, steps: int) -> Tensor:
     def inner(a: Tensor, b: Tensor) -> Tensor:
         return torch.linalg.vecdot(a, b)[:, None]
 
-    point, (value, gradient) = start, value_and_gradient(energy, start)
+    point = start
+    (value, gradient) = value_and_gradient(energy, start)
     first = gradient.norm(dim=1, keepdim=True)
-    scale, length = 1 / (first + 1e-30), torch.ones_like(first)
+    scale = 1 / (first + 1e-30)
+    length = torch.ones_like(first)
     history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=_MEMORY)
     finest = 1e-9 if start.dtype == torch.float64 else 1e-6
     for _ in range(steps):
         active = (gradient.norm(dim=1, keepdim=True) > finest * first) & (length > 1e-9)
         if not active.any():
             break
-        direction, shares = -gradient, []
+        direction = -gradient
+        shares = []
         for moved, turned, weight in reversed(history):
             shares.append(weight * inner(moved, direction))
             direction.addcmul_(shares[-1], turned, value=-1)
@@ -51,6 +54,8 @@ def minimise(energy: Energy, start: Tensor, steps: int) -> Tensor:
         if (curved := curvature > 1e-30).any():
             history.append((step.where(taken, 0), turned, curvature.reciprocal().where(curved, 0)))
         scale = (curvature / inner(turned, turned)).where(curved, scale * (1 + taken))
-        point, gradient = (point + step).where(taken, point), new_gradient.where(taken, gradient)
-        value, length = new_value.where(taken[:, 0], value), (length / 3).where(~taken, 1)
+        point = (point + step).where(taken, point)
+        gradient = new_gradient.where(taken, gradient)
+        value = new_value.where(taken[:, 0], value)
+        length = (length / 3).where(~taken, 1)
     return point

@@ -21,7 +21,9 @@ class PowerLaw:
     hues."""
 
     def __init__(self, seen: Observation, weight: float = 1, steps: int = 8) -> None:
-        self.seen, self.system, self._steps = seen, seen.system(), steps
+        self.seen = seen
+        self.system = seen.system()
+        self._steps = steps
         self._plane, residual = best_plane(seen, self.system)
         self._mixed = residual.shape[1] == 3 and not isinstance(seen.operator, Function)
         self._residual = self._rotated(residual)
@@ -37,7 +39,9 @@ class PowerLaw:
     @functools.cached_property
     def scene(self) -> Tensor:
         """The posterior mean, on the system's grid."""
-        seen, ratio, found = self.seen, self.signal_to_noise, None
+        seen = self.seen
+        ratio = self.signal_to_noise
+        found = None
         if direct := seen.operator.local and seen.operator.filtering:
             data = seen.operator.normal_equations(self._residual, lambda grid: ratio).data
             found = fourier.irfft(data * (ratio / (ratio * self.system.gram + 1)), self.system.grid)
@@ -65,7 +69,8 @@ class PowerLaw:
     @property
     def settled(self) -> Tensor:
         """γ: the unknowns of a pixel that the measurement settles, and not the prior."""
-        strength, weights = self.signal_to_noise * self.system.gram, self.seen.weights
+        strength = self.signal_to_noise * self.system.gram
+        weights = self.seen.weights
         known = 1 if weights is None else item_mean((weights > 0).float())
         most = self.seen.values[0].numel() / math.prod(self.system.shape)
         return (item_mean(strength / (strength + 1)) * strength.shape[1]).clamp(max=most) * known

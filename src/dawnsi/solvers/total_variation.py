@@ -12,7 +12,9 @@ from dawnsi.linalg import item_mean, largest_eigenvalue, per_item
 from dawnsi.operators import System
 from dawnsi.solvers.power_law import PowerLaw
 
-_RELAXATION, _THRESHOLD, _SAFETY = 1.8, 3.0, 1.15
+_RELAXATION = 1.8
+_THRESHOLD = 3.0
+_SAFETY = 1.15
 _CHECK_EVERY, _SETTLED = 5, 0.03  # the RMS of step n, times √n, over the typical slope
 
 
@@ -26,12 +28,12 @@ def total_variation(
         weight: μ, (N,). The default follows from the noise level.
         floor: The least that each item may be, or −∞.
     """
-    system, seen, x = fit.system, fit.seen, fit.scene.clone()
+    system = fit.system
+    seen = fit.seen
+    x = fit.scene.clone()
     weight = fit.tv_weight() if weight is None else weight
-    laplacian, beta = (
-        grids.laplacian(system.grid, x),
-        per_item(weight / (_THRESHOLD * fit.slope), x),
-    )
+    laplacian = grids.laplacian(system.grid, x)
+    beta = per_item(weight / (_THRESHOLD * fit.slope), x)
     # The data's step is larger where the prior outweighs more of what is measured.
     measured = (system.gram * laplacian).sqrt() + 1e-30
     share = item_mean(measured * beta * laplacian / (beta * laplacian + system.gram + 1e-30))
@@ -44,9 +46,13 @@ def total_variation(
 
     alpha = per_item(alpha, seen.values)
     keep = 1 / (1 + alpha / (1 if seen.weights is None else seen.weights))
-    misfit, bound = torch.zeros_like(seen.values), torch.zeros_like(x)
-    edges, least = grids.differences(bound), None if floor is None else floor.nan_to_num(neginf=0)
-    radius, beta, ahead = per_item(weight, edges), per_item(beta, edges), x
+    misfit = torch.zeros_like(seen.values)
+    bound = torch.zeros_like(x)
+    edges = grids.differences(bound)
+    least = None if floor is None else floor.nan_to_num(neginf=0)
+    radius = per_item(weight, edges)
+    beta = per_item(beta, edges)
+    ahead = x
     for number in range(1, steps + 1):
         moved = torch.addcmul(misfit, alpha, system.forward(ahead) - seen.values)
         misfit.lerp_(moved.mul_(keep), _RELAXATION)

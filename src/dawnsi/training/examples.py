@@ -88,7 +88,8 @@ class Examples:
     ) -> np.ndarray:
         """A random patch of one example with `margin` around it, invented past its edge."""
         signal = self.signals[index]
-        box, missing = [slice(None)], []
+        box = [slice(None)]
+        missing = []
         for n, side, extra in zip(signal.shape[1:], patch, margin, strict=True):
             start = (int(rng.integers(n - side + 1)) if n > side else 0) - extra
             stop = start + side + 2 * extra

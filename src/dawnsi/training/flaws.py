@@ -17,8 +17,11 @@ from dawnsi.training.simulator import Batch, Simulator
 
 _GREY, _MISTAKEN, _PHOTONS, _GRAINY, _ROUNDED, _GLARING = 0.55, 0.35, 0.15, 0.1, 0.3, 0.08
 """The share of items with each trait."""
-_STRETCHED, _MOST_GAIN = 0.7, 200
-_PSF_ERROR, _AXIS_ERROR, _NOISE_ERROR = 0.05, 0.12, 0.05
+_STRETCHED = 0.7
+_MOST_GAIN = 200
+_PSF_ERROR = 0.05
+_AXIS_ERROR = 0.12
+_NOISE_ERROR = 0.05
 
 
 def _dark(x: Tensor, share: float) -> Tensor:
@@ -32,7 +35,8 @@ class Flawed(Simulator):
     ) -> Batch:
         """Every item is flipped and turned at random, since no way up is the true one."""
         batch = super().draw(size, noise, 1, power)
-        clean, sigma = self._clean, per_item(batch.sigma, batch.measurement)
+        clean = self._clean
+        sigma = per_item(batch.sigma, batch.measurement)
         added = batch.measurement - clean
         added = added + self._some(_GRAINY, clean) * self._uniform(0, 1.5, clean) * grids.smooth(
             added
@@ -57,7 +61,8 @@ class Flawed(Simulator):
     def measure(
         self, operator: Operator, indices: list[int], altered: np.ndarray
     ) -> tuple[Tensor, Tensor]:
-        margin, white = operator.margin(len(self.patch)), self._white()
+        margin = operator.margin(len(self.patch))
+        white = self._white()
         scene = self.scenes(indices, altered, margin)
         if scene.shape[1] > 1 and self.rng.random() < _GREY:
             mix = self.floats(self.rng.dirichlet([2] * scene.shape[1]))
@@ -78,7 +83,8 @@ class Flawed(Simulator):
                 (self._uniform(0.3, 1.4, clean) * white / peak).clamp(1, _MOST_GAIN),
                 1,
             )
-            scene, clean = gain * scene, gain * clean
+            scene = gain * scene
+            clean = gain * clean
         self._clean = clean
         return fourier.crop(scene, self.patch, margin), clean
 

@@ -19,7 +19,8 @@ _MUON_DECAY = 0.03
 _PLAIN_ROUNDS = 8  # through the examples as they are; any more see them altered
 _VALIDATIONS = 8
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.03  # steps; and the share of them that the average remembers
-_INSPECT_EVERY, _MOST_SETBACKS = 50, 6
+_INSPECT_EVERY = 50
+_MOST_SETBACKS = 6
 SAVE_EVERY = 30  # seconds
 
 
@@ -72,9 +73,12 @@ def fit(
         checkpoint.resume(run, training)
     replayed = schedule.graphs and graphs.pays_back(training.device, budget)
     replays = graphs.Graphs(learner.steady_networks() if replayed else [])
-    count, sound, stopped = run.counters, run.snapshot(), 0.0
+    count = run.counters
+    sound = run.snapshot()
+    stopped = 0.0
     budget = budget.after(earlier := count.seconds)
-    began, saved = budget.elapsed() - count.seconds, budget.elapsed()
+    began = budget.elapsed() - count.seconds
+    saved = budget.elapsed()
 
     while count.spent < 1 and not stopped:
         with replays.step():
@@ -105,7 +109,8 @@ def fit(
 
 
 def _step(run: Run, schedule: Schedule, training: Simulator, size: int) -> None:
-    count, learner = run.counters, run.learner
+    count = run.counters
+    learner = run.learner
     rounds = count.step * size / training.distinct / max(count.spent, 1e-9)
     alter = min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)) * schedule.augment
     batch = training.draw(size, alter=alter, power=schedule.noise_power)
@@ -143,11 +148,13 @@ def _inspected(run: Run, sound: dict[str, Tensor]) -> dict[str, Tensor]:
 @torch.no_grad()
 def _validate(run: Run, averaged: bool, batches: Sequence[Batch]) -> None:
     """Score the averaged weights, and keep them if they are the best yet."""
-    count, own = run.counters, [weight.clone() for weight in run.weights]
+    count = run.counters
+    own = [weight.clone() for weight in run.weights]
     torch._foreach_copy_(run.weights, run.average if averaged else own)
     score = sum(float(run.learner.validation_loss(x)) for x in batches) / len(batches)
     if score < count.best_score + 0.05:  # a later step wins what is nearly a tie
-        count.best_score, count.best_step = min(score, count.best_score), count.step
+        count.best_score = min(score, count.best_score)
+        count.best_step = count.step
         for name, x in run.learner.state_dict().items():
             run.best[name].copy_(x)
     torch._foreach_copy_(run.weights, own)

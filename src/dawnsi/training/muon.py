@@ -44,7 +44,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     gram = matrices @ matrices.mT
     squared_norm = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
     eye = torch.eye(gram.shape[1], device=gram.device)
-    gram, total = gram / squared_norm, eye * squared_norm.rsqrt()
+    gram = gram / squared_norm
+    total = eye * squared_norm.rsqrt()
     for step in range(_STEPS):
         factor = gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315).add_(eye, alpha=3.4445)
         total = factor @ total

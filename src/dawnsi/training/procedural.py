@@ -12,8 +12,10 @@ _LETTERS = list(string.ascii_letters + string.digits + " " * 10)
 
 def _field(side: int, slope: float, rng: np.random.Generator, stretch: float = 1) -> np.ndarray:
     """Gaussian, with variance 1 and an amplitude that falls as f to the power −slope."""
-    down, across = np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)
-    cos, sin = np.cos(turn := rng.uniform(0, np.pi)), np.sin(turn)
+    down = np.fft.fftfreq(side)[:, None]
+    across = np.fft.rfftfreq(side)
+    cos = np.cos(turn := rng.uniform(0, np.pi))
+    sin = np.sin(turn)
     f = np.hypot(stretch * (across * cos + down * sin), down * cos - across * sin)
     white = np.fft.rfft2(rng.standard_normal((side, side), np.float32))
     field = np.fft.irfft2(white * (f + 1 / side) ** -slope * (f > 0), (side, side))
@@ -51,7 +53,8 @@ def _labels(side: int, outlines: Iterator[list[float]]) -> np.ndarray:
 
 def _textured(labels: np.ndarray, strength: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each shape, one of a few textures at its own `strength`."""
-    side, kinds = len(labels), [(2.2, 1), (1.3, 1), (0.6, 1), (1.2, rng.uniform(2, 12))]
+    side = len(labels)
+    kinds = [(2.2, 1), (1.3, 1), (0.6, 1), (1.2, rng.uniform(2, 12))]
     fields = np.stack([_field(side, slope, rng, stretch) for slope, stretch in kinds])
     chosen = rng.integers(len(kinds), size=len(strength))[labels]
     return np.take_along_axis(fields, chosen[None], 0)[0] * strength[labels].astype(np.float32)
@@ -67,7 +70,8 @@ def _shrunk(fine: np.ndarray, softness: float) -> np.ndarray:
 
 def dead_leaves(side: int, rng: np.random.Generator) -> np.ndarray:
     """Textured shapes that hide one another, with a photograph's statistics: (side, side, 3)."""
-    fine, least = _FINE * side, _FINE * np.exp(rng.uniform(np.log(4), np.log(30)))
+    fine = _FINE * side
+    least = _FINE * np.exp(rng.uniform(np.log(4), np.log(30)))
     radii = _radii(min(int(0.5 * (fine / least) ** 2), 900), least, fine / 2, rng)
     labels = _labels(fine, (_outline(rng.uniform(0, fine, 2), r, rng) for r in radii))
     number = len(radii) + 1
@@ -113,16 +117,15 @@ def marked(side: int, rng: np.random.Generator) -> np.ndarray:
     )
     for _ in range(rng.integers(3, 9)):
         mask = Image.new("L", canvas.size)
-        draw, corner = ImageDraw.Draw(mask), rng.uniform(0, 0.7 * fine, 2)
+        draw = ImageDraw.Draw(mask)
+        corner = rng.uniform(0, 0.7 * fine, 2)
         if rng.random() < 0.35:
             lines = ("".join(rng.choice(_LETTERS, 16)) for _ in range(rng.integers(1, 5)))
             draw.text(tuple(corner), "\n".join(lines), 255, font_size=int(rng.integers(16, 70)))
         else:
-            gap, length, width = (
-                rng.uniform(6, 30),
-                rng.uniform(0.1, 1) * fine,
-                int(rng.integers(1, 6)),
-            )
+            gap = rng.uniform(6, 30)
+            length = rng.uniform(0.1, 1) * fine
+            width = int(rng.integers(1, 6))
             for y in corner[1] + gap * np.arange(rng.choice([1, 2, 6, 12])):
                 draw.line([corner[0], y, corner[0] + length, y], 255, width)
         mask = mask.rotate(
@@ -139,7 +142,8 @@ def phantom(side: int, rng: np.random.Generator) -> np.ndarray:
     Its scale varies, so that small phantoms also stand for parts of large ones.
     """
     fine = _FINE * side
-    middle, radius = fine * (0.5 + rng.normal(0, 0.03, 2)), fine * rng.uniform(0.35, 0.5)
+    middle = fine * (0.5 + rng.normal(0, 0.03, 2))
+    radius = fine * rng.uniform(0.35, 0.5)
     body = _outline(middle, radius, rng, plump=True)
     inner = (np.reshape(body, (-1, 2)) - middle) * rng.uniform(0.85, 0.97) + middle
     least = np.exp(rng.uniform(np.log(2), np.log(fine / 8)))
@@ -160,7 +164,8 @@ def phantom(side: int, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.8:
         labels = labels * (_labels(fine, iter([body])) > 0)
 
-    number, tissue = len(parts) + 3, rng.uniform(0.2, 0.7)
+    number = len(parts) + 3
+    tissue = rng.uniform(0.2, 0.7)
     soft = tissue + rng.normal(0, rng.uniform(0.01, 0.12), number)
     kinds = rng.choice(3, number, p=rng.dirichlet([5, 1, 1.5]))
     values = np.choose(

@@ -33,10 +33,12 @@ class Counters:
 
 class Run:
     def __init__(self, learner: Any, inner: list[list[nn.Parameter]]) -> None:
-        self.learner, self.counters = learner, Counters()
+        self.learner = learner
+        self.counters = Counters()
         self.weights: list[Tensor] = list(learner.parameters())
         outer = [x for x in self.weights if not any(x is w for net in inner for w in net)]
-        self.adam, self.muon = Adam(outer), Muon(inner)
+        self.adam = Adam(outer)
+        self.muon = Muon(inner)
         self.average = [weight.detach().clone() for weight in self.weights]
         self.best = {name: x.clone() for name, x in learner.state_dict().items()}
 

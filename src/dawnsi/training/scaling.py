@@ -21,7 +21,8 @@ class Scaling:
 
     @classmethod
     def of(cls, signals: Sequence[np.ndarray]) -> "Scaling":
-        low, high = min(float(x.min()) for x in signals), max(float(x.max()) for x in signals)
+        low = min(float(x.min()) for x in signals)
+        high = max(float(x.max()) for x in signals)
         some = signals[:: 1 + len(signals) // 2048]
         values = np.concatenate([x.flat[:: 1 + x.size // 65521 * 7] for x in some], dtype=float)
         return cls(low, high, max(float(values.std()), (high - low) / 100) or 1.0)

@@ -64,8 +64,12 @@ class Simulator:
         device: torch.device,
         seed: int,
     ) -> None:
-        self.examples, self.patch, self.operator = examples, patch, operator
-        self.noise, self.scaling, self.device = noise, scaling, device
+        self.examples = examples
+        self.patch = patch
+        self.operator = operator
+        self.noise = noise
+        self.scaling = scaling
+        self.device = device
         self.rng = np.random.default_rng(seed)
         self.generator = torch.Generator(device).manual_seed(seed)
         self._whole_range = functools.cache(self._measure_range)
@@ -93,7 +97,8 @@ class Simulator:
         """
         while len(self.queue) < size:
             self.queue = np.concatenate([self.queue, self.rng.permutation(self._round)])
-        indices, self.queue = self.queue[:size].tolist(), self.queue[size:]
+        indices = self.queue[:size].tolist()
+        self.queue = self.queue[size:]
         operator = self.operator.draw(self.rng, self.patch)
         altered = self.rng.random(size) < alter
         signal, clean = self.measure(operator, indices, altered)
@@ -196,7 +201,8 @@ class Pairs(Simulator):
     def measure(
         self, operator: Operator, indices: list[int], altered: np.ndarray
     ) -> tuple[Tensor, Tensor]:
-        seed, alike = self.rng.integers(2**62), self.measurements.shapes == self.examples.shapes
+        seed = self.rng.integers(2**62)
+        alike = self.measurements.shapes == self.examples.shapes
 
         def patches(examples: Examples, patch: Shape) -> np.ndarray:
             rng = np.random.default_rng(seed)  # the same places in both

@@ -91,7 +91,8 @@ def check(
     level that covers it, and its std widened in step.
     """
 
-    usable, items = method.usable_sigma(seen.sigma), len(ends)
+    usable = method.usable_sigma(seen.sigma)
+    items = len(ends)
     mean, std = method.estimate(seen.at(usable))
     first_variance = item_mean(_pooled(std, items).square())
     sigma = seen.sigma.nan_to_num() if method.blind else usable
@@ -158,8 +159,10 @@ def _of_residual(
         _pooled(x, items) for x in (seen.values, explained(seen, mean), mean)
     )
     usable = method.usable_sigma(seen.sigma)
-    sigma, unit = usable[:items], judge.scaling.std
-    span, bands = judge.scaling.measured_range(predicted, reader.flat), reader.inner_bands
+    sigma = usable[:items]
+    unit = judge.scaling.std
+    span = judge.scaling.measured_range(predicted, reader.flat)
+    bands = reader.inner_bands
     ratios, gross = residual_excess(bands, values, predicted, sigma, span)
     excess = (ratios / tables.allowance(bands.places, sigma)).amax(1)
     power = reader.bands.power(values) if power is None else power

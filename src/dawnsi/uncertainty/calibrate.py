@@ -63,7 +63,9 @@ def _measure_errors(
     method: Method, held_out: Simulator, steps: int, progress: Progress
 ) -> Calibration:
     """Solve held-out measurements with the noise estimated, as users do, and note the errors."""
-    noise, device, pixels = held_out.noise, held_out.device, math.prod(held_out.patch)
+    noise = held_out.noise
+    device = held_out.device
+    pixels = math.prod(held_out.patch)
     levels: list[Noise | None] = list(dict.fromkeys(noise.at(share) for share in _FRACTIONS))
     if method.blind:  # the last row is for a level that is not known
         levels = [*levels, None] if levels[1:] else [None]
@@ -83,7 +85,8 @@ def _measure_errors(
         )
 
         tables.log_sigma[row] = sigma.log().mean()
-        scaled, scaled_std = error, std
+        scaled = error
+        scaled_std = std
         if family:  # some members err a hundred times as much as others, and must not drown them
             scaled = error / _size(std).maximum(_size(error) / _WORST_ITEM)
             scaled_std = std / _size(std)
@@ -123,9 +126,11 @@ def _trial(method: Method, held_out: Simulator, batch: Batch, level: Noise | Non
     white = torch.randn(mean[some, None].shape, device=mean.device, generator=held_out.generator)
     deviation = method.deviations(seen[some], mean[some], white)[:, 0]
     fields = [x.flatten(0, 1)[:, None] for x in (batch.signal - mean, std, deviation, std[some])]
-    ratios, gross = mean.new_zeros(1, len(PLACES)), mean.new_zeros(1)
+    ratios = mean.new_zeros(1, len(PLACES))
+    gross = mean.new_zeros(1)
     if not method.blind:
-        predicted, bands = explained(seen, mean), reader.inner_bands
+        predicted = explained(seen, mean)
+        bands = reader.inner_bands
         span = held_out.scaling.measured_range(predicted, reader.flat)
         ratios, gross = residual_excess(bands, seen.values, predicted, seen.sigma, span)
         ratios = interpolate(PLACES.to(mean.device), bands.places, ratios.T.clamp(min=1e-9).log()).T
@@ -138,9 +143,11 @@ def conformal_quantiles(error: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
     Returns each group's median log std, and the table (scores, groups). The entry for level p is
     the ⌈(n + 1) p⌉-th smallest of a group's n ratios.
     """
-    error, std = error.flatten(), std.flatten()
+    error = error.flatten()
+    std = std.flatten()
     if len(std) < GROUPS:
-        error, std = error.repeat(GROUPS), std.repeat(GROUPS)
+        error = error.repeat(GROUPS)
+        std = std.repeat(GROUPS)
     size = len(std) // GROUPS
     order = std.argsort()[-size * GROUPS :].reshape(GROUPS, size)
     ratios = (error.abs() / std)[order].sort(dim=1).values
@@ -155,7 +162,8 @@ def scale_gains(error: Tensor, deviation: Tensor) -> Tensor:
     ).flatten(0, -2)
     wanted, found = (fourier.dct(x).square().sum((0, 1)).flatten() for x in (error, deviation))
     wanted = wanted @ weights
-    gains, steady = torch.ones_like(wanted), 1e-6 * wanted.sum() + 1e-30
+    gains = torch.ones_like(wanted)
+    steady = 1e-6 * wanted.sum() + 1e-30
     for _ in range(4):  # neighbouring scales overlap, so one ratio is not enough
         reached = (found * (weights @ gains).square()) @ weights
         gains = (gains * ((wanted + steady) / (reached + steady)).sqrt()).clamp(0.1, 4)

@@ -94,12 +94,14 @@ class Calibration(nn.Module):
         `level`."""
         score = std.new_tensor(NormalDist().inv_cdf((1 + check_level(level)) / 2))
         by_level = interpolate(score, SCORES.to(std.device), self.quantiles.transpose(0, 1))
-        quantiles, centres = self.at(sigma, by_level), self.at(sigma, self.group_centres)
+        quantiles = self.at(sigma, by_level)
+        centres = self.at(sigma, self.group_centres)
         # Worked out on an even ladder of log std, so that each pixel only has to look it up.
         rung = (centres[:, -1:] - centres[:, :1]).clamp(min=1e-6) / (_RUNGS - 1)
         log_std = centres[:, :1] + rung * torch.arange(_RUNGS, device=std.device)
         right = torch.searchsorted(centres, log_std).clamp(1, GROUPS - 1)
-        low, high = centres.gather(1, right - 1), centres.gather(1, right)
+        low = centres.gather(1, right - 1)
+        high = centres.gather(1, right)
         weight = ((log_std - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
         multiple = quantiles.gather(1, right - 1).lerp(quantiles.gather(1, right), weight)
         place = std.flatten(1).log().sub_(centres[:, :1]).div_(rung).round_().nan_to_num_()

@@ -20,7 +20,8 @@ _CLEARLY = 0.97
 
 def upside_down(seen: Observation, items: int) -> Tensor | None:
     """For each of `items`, whose windows `seen` may hold; or None where it cannot be told."""
-    blur, shape = seen.operator, fourier.spatial_shape(seen.values)
+    blur = seen.operator
+    shape = fourier.spatial_shape(seen.values)
     if not isinstance(blur, Blur) or blur.sigma or len(shape) != 2:
         return None
     psf = blur.kernel(2)

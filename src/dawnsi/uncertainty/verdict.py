@@ -13,10 +13,13 @@ _FAINTEST = 1 / 50  # of the typical peak
 _SHARE_SLACK = 1.4  # on the top of the noise range, where that rests on a guessed range
 _STD_SLACK = 1.2
 _WORST_GROSS = 2.0
-_RINGING_STRETCH, _RINGING_SHARE = 2.0, 0.01
-_OVERSTATED, _MOST_OVERSTATED = 1.3, 4.0
+_RINGING_STRETCH = 2.0
+_RINGING_SHARE = 0.01
+_OVERSTATED = 1.3
+_MOST_OVERSTATED = 4.0
 _WORTH_TELLING = 1.05
-_MOST_MISSING, _MOST_DRIFT = 0.05, 1.5
+_MOST_MISSING = 0.05
+_MOST_DRIFT = 1.5
 _TURNED = (
     "The PSF gives cleaner edges when it is turned by 180°. It must be what a point looks like, "
     "and seems upside down"

@@ -75,7 +75,8 @@ def volume(slices: Sequence[Signal]) -> Signal | None:
         affines[0][:3, 2]
     )
     order = np.argsort(depths)
-    gaps, first = np.diff(depths[order]), slices[order[0]]
+    gaps = np.diff(depths[order])
+    first = slices[order[0]]
     if gaps.min() < 1e-4:
         return None
     if np.ptp(gaps) > 0.1 * np.median(gaps):

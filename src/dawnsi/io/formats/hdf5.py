@@ -32,7 +32,8 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         keys = numeric(file)
         key = picked(path, key and key.strip("/"), keys, _SCAN if _SCAN in keys else split)
         dataset = file[key]
-        array, axes = loaded(path, dataset), _text(dataset.attrs.get("axes", ""))
+        array = loaded(path, dataset)
+        axes = _text(dataset.attrs.get("axes", ""))
         if key == _SCAN and array.ndim == 3:
             return _scan(path, file["exchange"], array, axes)
         sizes = np.ravel(dataset.attrs.get("element_size_um", ())).tolist()

@@ -27,7 +27,8 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         ]
         variable = file[picked(path, key, keys, split)].squeeze()
         check_size(path, variable.shape)
-        array, coordinates = memory.frozen(variable), variable.coords.to_dataset().load()
+        array = memory.frozen(variable)
+        coordinates = variable.coords.to_dataset().load()
     named = [_letter(str(name)) for name in variable.dims]
     named = [x if named.count(x) == 1 else "" for x in named]
     spare = (letter for letter in "XYZTSSS" if letter not in named)

@@ -15,7 +15,9 @@ class _Reversed:
     """The file's data with its slowest axis first, so that it can be read slab by slab."""
 
     def __init__(self, data: Any) -> None:
-        self._data, self.shape, self.dtype = data, data.shape[::-1], data.dtype
+        self._data = data
+        self.shape = data.shape[::-1]
+        self.dtype = data.dtype
 
     def __getitem__(self, index: Any) -> np.ndarray:
         part = np.asarray(self._data[..., index] if index is not ... else self._data).T
@@ -41,11 +43,13 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
 def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
     """Space comes first, and then time, samples, examples and colour."""
     order = sorted(range(len(axes)), key=lambda i: "XYZTSRC".index(axes[i]))
-    array, space = array.transpose(order), sum(axis in "XYZ" for axis in axes)
+    array = array.transpose(order)
+    space = sum(axis in "XYZ" for axis in axes)
     if array.ndim > space:
         array = np.expand_dims(array, tuple(range(space, 3)))
     small = MICRONS.get(frame.length_unit, 1e3) < 1e3
-    affine, unit = frame.affine, "micron" if small else "mm"
+    affine = frame.affine
+    unit = "micron" if small else "mm"
     if affine is None:
         affine = np.diag([*(frame.lengths_in(unit).get(axis, 1) for axis in "XYZ"), 1])
     image = nibabel.Nifti1Image(array, affine, frame.native.get("nifti"), dtype=array.dtype)

@@ -18,7 +18,8 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"
 _NUMBER = re.compile(f"{_PLAIN}|{_GROUPED}")
-_SWAP, _TIDY = str.maketrans(",.", ".,"), str.maketrans("−\xa0\u202f’", "-  '")
+_SWAP = str.maketrans(",.", ".,")
+_TIDY = str.maketrans("−\xa0\u202f’", "-  '")
 _UNGROUP = str.maketrans("", "", ",' ")
 _COORDINATE = re.compile(
     r"(?i)(t|time\w*|zeit|temps|date|day|depth|position|wavelength|index)(\b|_)"

@@ -18,7 +18,8 @@ _UNITS = {tifffile.RESUNIT.CENTIMETER: "cm", tifffile.RESUNIT.INCH: "inch"}
 
 def read(path: Path, key: str | None, split: str | None) -> Signal:
     with tifffile.TiffFile(path) as file:
-        series, page = file.series[0], file.pages.first
+        series = file.series[0]
+        page = file.pages.first
         stack = [other for other in file.series if other.shape == series.shape]
         if others := [
             s for s in file.series if s.shape != series.shape and not s.keyframe.is_reduced
@@ -36,7 +37,8 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         pixels, axes = (pixels, "I" + series.axes) if stack[1:] else (pixels[0], series.axes)
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not file.is_imagej:
             assert page.colormap is not None
-            pixels, axes = (page.colormap.T[pixels] >> 8).astype(np.uint8), axes + "S"
+            pixels = (page.colormap.T[pixels] >> 8).astype(np.uint8)
+            axes = axes + "S"
         elif page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
             pixels = ~pixels
         if (facts := file.imagej_metadata or {}).get("cf") == 0:  # a straight-line calibration
@@ -60,7 +62,8 @@ def _frame(file: tifffile.TiffFile) -> Frame:
         for axis in spacing.keys() & {"Y", "Z"}:
             spacing[axis] *= conversion(pixels.get(f"PhysicalSize{axis}Unit", "µm"), unit)
         return Frame(spacing, unit, native={"tiff": "ome"})
-    page, facts = file.pages.first, file.imagej_metadata or {}
+    page = file.pages.first
+    facts = file.imagej_metadata or {}
     spacing = {a: float(facts[k]) for a, k in (("Z", "spacing"), ("T", "finterval")) if k in facts}
     unit = str(facts.get("unit") or _UNITS.get(page.resolutionunit, "")).replace("\\u00B5", "µ")  # type: ignore[call-overload]
     if page.resolution != (1, 1) or "unit" in facts:
@@ -77,7 +80,8 @@ def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
     """As an ImageJ hyperstack if the axes and the spacing call for one, or OME if the input was."""
     if "Y" in axes and axes.index("X") < axes.index("Y"):
         order = sorted(range(len(axes)), key=lambda i: "SRTZYXC".index(axes[i]))
-        array, axes = array.transpose(order), "".join(axes[i] for i in order)
+        array = array.transpose(order)
+        axes = "".join(axes[i] for i in order)
     colour = axes.endswith("YXC") and array.shape[-1] == 3
     named = axes[:-1] + "S" if colour else axes
     named = named[:-1].replace("S", "I") + named[-1] if colour else named.replace("S", "I")
@@ -87,7 +91,8 @@ def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
     if frame.spacing or frame.value_unit or set(axes) & {"T", "Z"}:
         options |= _hyperstack(array, axes, frame)
         if "order" in options:
-            array, colour = array.transpose(options.pop("order")), False
+            array = array.transpose(options.pop("order"))
+            colour = False
     pages = (np.ascontiguousarray(slab).tobytes() for slab in memory.slabs(array))
     options.setdefault("bigtiff", array.nbytes > 2**32 - 2**25 and "imagej" not in options)
     photometric = "rgb" if colour else "minisblack"
