@@ -55,7 +55,7 @@ def main():
         row(
             name,
             f"{seconds:.0f} s",
-            model.card.training.steps,
+            model.metadata.training.steps,
             f"{gigabytes:.1f} GB",
             len(test),
             f"{scores['psnr']:.2f}",

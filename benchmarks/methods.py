@@ -16,7 +16,7 @@ UNTRAINED = {
     "richardson-lucy": [{}],
     "tv": [{}],
 }
-LEARNED = {
+METHODS = {
     "pca": [{}],
     "flow": [{}, {"space": "signal"}],
     "autoregressive": [{}],
@@ -28,7 +28,7 @@ LEARNED = {
 
 parser = arguments(__doc__)
 parser.add_argument("--minutes", type=float, default=1)
-parser.add_argument("--methods", nargs="+", default=[*UNTRAINED, *LEARNED])
+parser.add_argument("--methods", nargs="+", default=[*UNTRAINED, *METHODS])
 options = parser.parse_args()
 training, test = images(options, "mnist")
 operator = as_operator(TASKS["mnist"].operator)
@@ -52,7 +52,7 @@ for method in options.methods:
         continue
     if not (path := options.models / f"mnist-{method}.safetensors").exists():
         dawnsi.train(training, operator, method=method, minutes=options.minutes).save(path)
-    for settings in LEARNED[method]:
+    for settings in METHODS[method]:
         model, number = dawnsi.load(path), 10 if "solver" in settings else 200
         score, *rest = scored(number, model=model, settings=settings)
         name = " ".join([method, *(f"{key}={value}" for key, value in settings.items())])

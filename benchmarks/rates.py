@@ -98,8 +98,8 @@ def short_runs(options):
             model = dawnsi.train(examples, operator, **budget)
             scores = dawnsi.evaluate(digits, model, "5%", samples=3).metrics
         row(
-            *(name, "bfloat16" if fast else "float32", shown(model.card.seconds)),
-            *(model.card.training.steps, f"{scores['psnr']:.2f}"),
+            *(name, "bfloat16" if fast else "float32", shown(model.metadata.seconds)),
+            *(model.metadata.training.steps, f"{scores['psnr']:.2f}"),
             f"{scores['coverage']['0.9']:.1%}",
             f"{scores['spread_over_error']['pixel']:.2f}",
         )

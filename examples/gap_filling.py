@@ -25,12 +25,12 @@ examples = np.array([sequence() for _ in range(int(1500 * share))])
 model = dawnsi.train(examples, clouds, noise="0.05-0.2", axes="STYX", **effort)
 
 truth = np.array([sequence() for _ in range(int(40 * share))])
-seen = dawnsi.simulate(truth, clouds, noise=0.1, axes="STYX")  # NaN under the clouds
+problem = dawnsi.simulate(truth, clouds, noise=0.1, axes="STYX")  # NaN under the clouds
 baselines = {
     method: [
-        dawnsi.solve(seen, clouds, method=method, settings={"weight": weight}, noise=0.1).mean
+        dawnsi.solve(problem, clouds, method=method, settings={"weight": weight}, noise=0.1).mean
         for weight in (0.3, 1, 3)
     ]
     for method in ("wiener", "tv")
 }
-report(truth, model.solve(seen, noise=0.1), baselines, where=np.isnan(seen))
+report(truth, model.solve(problem, noise=0.1), baselines, where=np.isnan(problem))

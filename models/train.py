@@ -44,7 +44,7 @@ with progress_bars() as progress:
 model.save(options.output, overwrite=True)
 
 # Half precision halves the file, and is finer than the bfloat16 that the networks run in.
-tensors, card = read_model(options.output)
+tensors, document = read_model(options.output)
 weights = {f"method.{name}" for name, _ in model.method.named_parameters()}
 tensors = {name: x.half() if name in weights else x for name, x in tensors.items()}
-write_model(options.output, tensors, card, overwrite=True)
+write_model(options.output, tensors, document, overwrite=True)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from signals import discs, rms
 
 import dawnsi
+from dawnsi.io.model_file import FORMAT_VERSION
 from dawnsi.layout import Layout
 from dawnsi.operators import Blur, Radon
 from dawnsi.training import Budget, Examples
@@ -186,12 +187,14 @@ def test_layouts_round_trip(letters, length):
 class TestModelFile:
     def test_it_round_trips(self, model, model_file, measurement):
         loaded = dawnsi.load(model_file, "cpu")
-        assert loaded.card == loaded.card.model_validate_json(model.card.model_dump_json())
+        assert loaded.metadata == loaded.metadata.model_validate_json(
+            model.metadata.model_dump_json()
+        )
         before, after = model.solve(measurement[:3]), loaded.solve(measurement[:3])
         np.testing.assert_array_equal(before.interval(), after.interval())
         np.testing.assert_array_equal(before.sample(2, 0), after.sample(2, 0))
 
-    @pytest.mark.parametrize("name", ["format-1", "format-2"])
+    @pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.json")))
     def test_each_format_still_opens_and_solves_alike(self, name):
         expected = json.loads((FIXTURES / f"{name}.json").read_text())
         posterior = dawnsi.load(FIXTURES / f"{name}.safetensors").solve(expected["measurement"])
@@ -203,6 +206,11 @@ class TestModelFile:
         }
         for name, values in found.items():
             assert rms(values - np.array(expected[name])) < 0.03 * rms(posterior.std), name
+
+    def test_every_format_has_its_fixture(self):
+        for version in range(1, FORMAT_VERSION + 1):
+            with safetensors.safe_open(FIXTURES / f"format-{version}.safetensors", "pt") as file:
+                assert json.loads(file.metadata()["dawnsi"])["format_version"] == version
 
     def test_nothing_is_overwritten_unasked(self, model, tmp_path):
         (path := tmp_path / "model.safetensors").write_text("precious")
@@ -223,8 +231,8 @@ class TestModelFile:
     )
     def test_an_unknown_model_asks_for_an_upgrade(self, model_file, tmp_path, change):
         with safetensors.safe_open(model_file, "pt") as file:
-            card = json.loads(file.metadata()["dawnsi"]) | change
+            metadata = json.loads(file.metadata()["dawnsi"]) | change
         tensors, path = safetensors.torch.load_file(model_file), tmp_path / "new.safetensors"
-        safetensors.torch.save_file(tensors, path, {"dawnsi": json.dumps(card)})
+        safetensors.torch.save_file(tensors, path, {"dawnsi": json.dumps(metadata)})
         with pytest.raises(dawnsi.InputError, match="Upgrade"):
             dawnsi.load(path)

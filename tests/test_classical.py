@@ -9,9 +9,9 @@ from signals import dense, discs, rms
 import dawnsi
 from dawnsi import grids
 from dawnsi.fourier import natural_spectrum
-from dawnsi.noise import Observation
 from dawnsi.operators import Blur, Identity, Radon
-from dawnsi.solvers import PowerLaw, air_level, total_variation
+from dawnsi.optim import WienerFit, total_variation
+from dawnsi.problem import Problem
 from dawnsi.training import procedural
 
 PICTURE = 255 * procedural.dead_leaves(80, np.random.default_rng(3)).mean(-1)
@@ -20,7 +20,7 @@ PHANTOM = procedural.phantom(64, np.random.default_rng(3))
 
 def observed(operator, truth, sigma):
     clean = operator(torch.tensor(truth, dtype=torch.float64)[None, None])
-    return Observation(operator, clean + sigma * torch.randn_like(clean), clean.new_tensor([sigma]))
+    return Problem(operator, clean + sigma * torch.randn_like(clean), clean.new_tensor([sigma]))
 
 
 def test_cgls_reaches_the_least_squares_solution():
@@ -33,12 +33,12 @@ def test_cgls_reaches_the_least_squares_solution():
 
 @pytest.mark.parametrize("operator", [Blur(1, boundary="periodic"), Radon(9, size=12)], ids=str)
 def test_wiener_is_the_gaussian_posterior_mean(operator):
-    seen = observed(operator, discs(1, (12, 12))[0] / 50, 0.3)
-    fit, matrix = PowerLaw(seen, steps=150), dense(operator, (12, 12))
-    spectrum = float(seen.choices["signal power"]) * natural_spectrum((12, 12)).numpy()
+    problem = observed(operator, discs(1, (12, 12))[0] / 50, 0.3)
+    fit, matrix = WienerFit(problem, steps=150), dense(operator, (12, 12))
+    spectrum = float(fit.hyperparameters["signal power"]) * natural_spectrum((12, 12)).numpy()
     basis = np.eye(144).reshape(144, 12, 12)
     prior = np.fft.irfft2(np.fft.rfft2(basis) * spectrum, (12, 12)).reshape(144, 144)
-    b, flat = seen.values.numpy().ravel(), matrix.sum(1)
+    b, flat = problem.measurement.numpy().ravel(), matrix.sum(1)
     level, spread = flat @ b / (flat @ flat), matrix @ prior @ matrix.T + 0.09 * np.eye(len(b))
     exact = level + prior @ matrix.T @ np.linalg.solve(spread, b - level * flat)
     np.testing.assert_allclose(fit.scene.ravel(), exact, atol=1e-3)
@@ -46,7 +46,7 @@ def test_wiener_is_the_gaussian_posterior_mean(operator):
 
 @pytest.mark.parametrize("operator", [Identity(), Radon(9, size=10)], ids=str)
 def test_tv_finds_the_least_of_its_objective(operator):
-    seen, matrix = observed(operator, discs(1, (10, 10))[0] / 50, 0.3), dense(operator, (10, 10))
+    problem, matrix = observed(operator, discs(1, (10, 10))[0] / 50, 0.3), dense(operator, (10, 10))
     weight, matrix = 0.4, torch.tensor(matrix)
 
     def objective(flat):
@@ -55,13 +55,13 @@ def test_tv_finds_the_least_of_its_objective(operator):
             x.view(10, 10).diff(dim=a, append=x.view(10, 10).narrow(a, 9, 1)) for a in (0, 1)
         )
         edges = (down.square() + across.square() + 1e-8).sqrt().sum()
-        value = (matrix @ x - seen.values.ravel()).square().sum() / 2 + weight * edges
+        value = (matrix @ x - problem.measurement.ravel()).square().sum() / 2 + weight * edges
         return value.item(), torch.autograd.grad(value, x)[0].numpy()
 
     least = minimize(
         objective, np.zeros(100), jac=True, method="L-BFGS-B", options={"maxiter": 400}
     ).fun
-    found = total_variation(PowerLaw(seen), 400, torch.tensor([weight]).double())
+    found = total_variation(WienerFit(problem), 400, torch.tensor([weight]).double())
     assert objective(found.numpy().ravel())[0] < 1.02 * least
 
 
@@ -146,8 +146,10 @@ def test_missing_values_have_no_say():
 
 def test_air_is_found_at_its_own_level_and_only_where_there_is_some():
     operator = Radon(30, size=64)
-    assert float(air_level(observed(operator, 2 * PHANTOM - 1, 0.1))) == pytest.approx(-1, abs=0.01)
-    assert float(air_level(observed(operator, PICTURE[:64, :64] / 255, 0.1))) == -np.inf
+    assert float(observed(operator, 2 * PHANTOM - 1, 0.1).lower_bound()) == pytest.approx(
+        -1, abs=0.01
+    )
+    assert float(observed(operator, PICTURE[:64, :64] / 255, 0.1).lower_bound()) == -np.inf
 
 
 def test_a_sinogram_as_wide_as_its_picture_is_understood():

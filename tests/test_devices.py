@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 import dawnsi
 from dawnsi import hardware
 from dawnsi.operators import Blur, Radon
-from dawnsi.training import graphs, loop
+from dawnsi.training import cuda_graphs, loop
 
 SMALL = {"encoder.widths": (8, 8), "velocity.widths": (8, 8), "schedule.batch": 6}
 STALLS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "cpu", "numpy"}
@@ -53,7 +53,7 @@ def test_traced_networks_train_as_plain_ones_do(device, monkeypatch):
     if not getattr(torch, device).is_available():
         pytest.skip(f"no {device} device")
     start, plain = (weights(Blur(1), steps, device=device) for steps in (1, 8))
-    monkeypatch.setattr(graphs, "pays_back", lambda device, budget: True)
+    monkeypatch.setattr(cuda_graphs, "pays_back", lambda device, budget: True)
     assert (weights(Blur(1), 8, device=device) - plain).norm() < 0.1 * (plain - start).norm()
 
 

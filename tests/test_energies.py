@@ -8,7 +8,7 @@ from signals import dense, discs, rms
 
 import dawnsi
 from dawnsi.operators import Blur, Matrix, Parametric
-from dawnsi.solvers.optimiser import minimise
+from dawnsi.optim.lbfgs import minimise
 
 RNG = np.random.default_rng(0)
 A, TRUTH = RNG.normal(size=(12, 20)), 5 + RNG.normal(size=20)
@@ -89,9 +89,9 @@ def test_langevin_finds_both_signs_of_a_square():
 def test_pca_gives_the_exact_posterior():
     examples = 5 + RNG.normal(size=(500, 20)) @ RNG.normal(size=(20, 20)) / 4
     model = dawnsi.train(examples, method="pca")
-    prior, scaling = model.method.prior, model.card.scaling
-    atoms = (prior.basis * prior.scales[:, None]).double().numpy() * scaling.std
-    centre = scaling.low + scaling.std * prior.mean.double().numpy()
+    prior, normalisation = model.method.prior, model.metadata.normalisation
+    atoms = (prior.basis * prior.scales[:, None]).double().numpy() * normalisation.std
+    centre = normalisation.low + normalisation.std * prior.mean.double().numpy()
     assert rms(atoms.T @ atoms - np.cov(examples.T)) < 0.1 * rms(np.cov(examples.T))
 
     holed = np.where(np.arange(12) == 3, np.nan, B)
@@ -146,7 +146,7 @@ def test_a_learned_density_tells_what_is_not_measured(density, tmp_path):
 def test_each_prior_beats_tikhonov_with_an_operator_that_it_never_saw(
     method, changes, priors, monkeypatch
 ):
-    monkeypatch.setattr("dawnsi.methods.inversion._FLIGHTS", 5)
+    monkeypatch.setattr("dawnsi.methods.variational.base._TRAJECTORIES", 5)
     truth = discs(3 if changes else 8, (10, 10), seed=1)
     b = dawnsi.simulate(truth, "blur:sigma=1.5", 8)
     found = priors(method).adjusted(steps=40, **changes).solve(b, 8, operator="blur:sigma=1.5")

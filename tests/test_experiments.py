@@ -59,7 +59,7 @@ def test_figures_are_drawn(small, name):
 def test_epochs_train_as_published(small, tmp_path):
     published = Study(tmp_path, small.data, epochs=8)
     model = published.model(published.chosen()[0], "daw")
-    assert model.card.training.steps == 8 * 40 / model.settings["schedule.batch"]
+    assert model.metadata.training.steps == 8 * 40 / model.settings["schedule.batch"]
     assert (model.settings["schedule.adam_rate"], model.settings["steps"]) == (1e-4, 100)
 
 

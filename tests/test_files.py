@@ -8,7 +8,7 @@ from PIL import Image
 from signals import discs
 
 from dawnsi import InputError
-from dawnsi.api.inputs import as_batches
+from dawnsi.inputs import as_batches
 from dawnsi.io import new_folder, read_one, read_signals, write_array
 from dawnsi.specs import as_operator
 

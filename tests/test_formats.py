@@ -45,7 +45,7 @@ def test_an_ome_volume_is_solved_as_one_by_a_3d_blur(run):
     tifffile.imwrite("in.ome.tif", VOLUME, metadata=facts)
     run("solve in.ome.tif --operator blur:sigma=0.5x1x1 --method wiener -o out")
     result = read_one("out/mean.tif")
-    assert (result.axes, result.frame.spacing) == ("ZYX", {"X": 0.1, "Y": 0.1, "Z": 0.4})
+    assert (result.axes, result.metadata.spacing) == ("ZYX", {"X": 0.1, "Y": 0.1, "Z": 0.4})
     alike(result.array, dawnsi.solve(VOLUME, "blur:sigma=0.5x1x1", method="wiener").mean)
 
 
@@ -68,8 +68,8 @@ def test_a_dicom_series_is_a_volume_in_ct_numbers(run):
     run(f"solve series {SOLVE}")
     result = read_one("out/mean.tif")
     alike(result.array)
-    assert result.frame.spacing == pytest.approx({"X": 0.8, "Y": 0.5, "Z": 2.5})
-    assert (result.frame.length_unit, result.frame.value_unit) == ("mm", "HU")
+    assert result.metadata.spacing == pytest.approx({"X": 0.8, "Y": 0.5, "Z": 2.5})
+    assert (result.metadata.length_unit, result.metadata.value_unit) == ("mm", "HU")
     run(f"solve series {SOLVE} --format nii --overwrite")
     image = nibabel.load("out/mean.nii")
     alike(image.get_fdata().T)
@@ -255,4 +255,4 @@ def test_units_and_calibration_are_applied(tmp_path):
         path := tmp_path / "a.tif", stored, imagej=True, resolution=(1 / 64, 1 / 64), metadata=facts
     )
     np.testing.assert_array_equal(read_one(path).array, VOLUME)
-    assert read_one(path).frame.spacing == pytest.approx({"X": 64, "Y": 64, "Z": 300})
+    assert read_one(path).metadata.spacing == pytest.approx({"X": 64, "Y": 64, "Z": 300})

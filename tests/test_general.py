@@ -1,7 +1,5 @@
 """The models that come with dawnsi, families of operators, and fine-tuning."""
 
-import sys
-
 import numpy as np
 import pytest
 import skimage.data
@@ -13,9 +11,9 @@ from PIL import Image
 from signals import covered, discs, rms
 
 import dawnsi
-from dawnsi.model.model import GENERAL
-from dawnsi.noise import without_spikes
+from dawnsi.noise import mask_hot_pixels
 from dawnsi.operators import Blur, Radon, psfs
+from dawnsi.pretrained import GENERAL
 
 PHOTOGRAPH = skimage.data.astronaut()[40:168, 160:288]
 SHAKE = psfs.motion(6, np.random.default_rng(7))
@@ -85,7 +83,7 @@ def test_plain_scenes_give_finite_results(background, spot):
 
 def test_a_real_shot_is_not_refused(run):
     """Its PSF is a little off, its highlights are cut, and it has 8 bits."""
-    true = psfs.mistaken(SHAKE, 0.03, np.random.default_rng(0))
+    true = psfs.perturbed(SHAKE, 0.03, np.random.default_rng(0))
     scene = 1.15 * skimage.data.camera()[60:220, 160:320]
     shot = dawnsi.simulate(scene, Blur(psf=true), 1.5)[16:-16, 16:-16]
     Image.fromarray(shot.round().clip(0, 255).astype(np.uint8)).save("shot.png")
@@ -143,7 +141,7 @@ def test_an_own_model_can_be_taken_to_another_blur(model, truth):
 
 
 def test_ct_fine_tunes_on_parts_and_serves_any_size(monkeypatch):
-    monkeypatch.setattr(sys.modules["dawnsi.uncertainty.calibrate"], "_FRACTIONS", (0.1,))
+    monkeypatch.setattr("dawnsi.inference.held_out._FRACTIONS", (0.1,))
     settings = {"schedule.checked": 1, "schedule.batch": 2}
     model = dawnsi.train(
         discs(20, (32, 32)), Radon(12), start="general", steps=1, settings=settings
@@ -181,7 +179,7 @@ def test_a_star_is_no_hot_pixel(operator):
     scene = np.zeros((48, 48), np.float32)
     scene[20, 30] = scene[0, 5] = scene[35:37, 10] = 1000
     b = torch.from_numpy(dawnsi.simulate(scene, operator, 0.1))[None, None]
-    assert torch.equal(without_spikes(operator, b), b)
+    assert torch.equal(mask_hot_pixels(operator, b), b)
 
 
 @pytest.mark.parametrize("seed", [1, 2])

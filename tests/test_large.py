@@ -16,10 +16,8 @@ from signals import discs, rms
 
 import dawnsi
 from dawnsi import hardware, memory
-from dawnsi.cli import stack
-from dawnsi.cli.solve_job import Job
+from dawnsi.inference import streaming, tiling
 from dawnsi.io import read_signals, reading
-from dawnsi.model import tiles
 
 MOSAIC = np.block([list(row) for row in discs(99, seed=2).reshape(9, 11, 24, 24)])[:, :-3]
 
@@ -32,7 +30,7 @@ MOSAIC = np.block([list(row) for row in discs(99, seed=2).reshape(9, 11, 24, 24)
 )
 def test_tiles_put_every_pixel_back_once(shape, pixels, margin, periodic):
     whole, result = np.arange(np.prod(shape)).reshape(shape), np.zeros(shape, int)
-    for tile in tiles.tiles(shape, pixels, 32, (margin,) * len(shape), periodic):
+    for tile in tiling.tiles(shape, pixels, 32, (margin,) * len(shape), periodic):
         result[tile.place] += tile.cut(whole)[tile.view][tile.keep] + 1
     np.testing.assert_array_equal(result, whole + 1)
 
@@ -53,7 +51,7 @@ def test_tiles_leave_no_seams(model, general, monkeypatch):
 
 @pytest.mark.parametrize("method", ["wiener", "richardson-lucy", "tv"])
 def test_all_tiles_share_one_weight(method, monkeypatch):
-    monkeypatch.setitem(tiles._WINDOW, 2, 64)
+    monkeypatch.setitem(tiling._WINDOW, 2, 64)
     measurement = dawnsi.simulate(MOSAIC, "blur:sigma=1.5", "3%")
     whole, tiled = (
         dawnsi.solve(measurement, "blur:sigma=1.5", method=method, tile=side).mean
@@ -63,17 +61,17 @@ def test_all_tiles_share_one_weight(method, monkeypatch):
 
 
 def test_tiles_shrink_after_the_device_runs_out_of_memory(model, monkeypatch):
-    monkeypatch.setitem(tiles._WINDOW, 2, 64)
-    estimate = model.method.estimate
+    monkeypatch.setitem(tiling._WINDOW, 2, 64)
+    infer = model.method.infer
 
-    def small_only(seen):
-        if seen.values.numel() > 54_000:
+    def small_only(problem):
+        if problem.measurement.numel() > 54_000:
             raise torch.OutOfMemoryError
-        return estimate(seen)
+        return infer(problem)
 
     measurement = dawnsi.simulate(MOSAIC, model.operator, "3%")
     whole = model.solve(measurement)
-    monkeypatch.setattr(model.method, "estimate", small_only)
+    monkeypatch.setattr(model.method, "infer", small_only)
     assert rms((model.solve(measurement).mean - whole.mean) / whole.std) < 0.05
 
 
@@ -82,7 +80,7 @@ def test_arrays_on_disk_give_the_same_results(run, model, monkeypatch, measureme
     tifffile.imwrite("b.tif", measurement[:3], photometric="minisblack")
     monkeypatch.setattr(memory, "SMALL", 100)
     monkeypatch.setattr(memory, "available", lambda: 100)
-    monkeypatch.setattr(tiles, "_BYTES", 1e-6)
+    monkeypatch.setattr(tiling, "_BYTES", 1e-6)
     np.savez_compressed("b.npz", np.asfortranarray(measurement[:3]))
     for name in ("b.npy", "b.npz", "b.tif"):
         run(f"solve {name} --model model --samples 2 -o out --overwrite")
@@ -99,21 +97,21 @@ def test_a_large_folder_waits_on_disk_and_trains(tmp_path, monkeypatch):
     signals = read_signals(tmp_path)
     assert sum(memory._mapping(x.array) is not None for x in signals) == 7
     np.testing.assert_array_equal([x.array for x in signals], pictures)
-    assert dawnsi.train(signals, "blur:sigma=1", steps=1).card.training.examples == 6
+    assert dawnsi.train(signals, "blur:sigma=1", steps=1).metadata.training.examples == 6
 
 
 def test_a_stream_that_is_cut_short_goes_on_and_ends_alike(run, model, measurement, monkeypatch):
-    monkeypatch.setattr(stack, "PART_VALUES", 2 * 24**2)
+    monkeypatch.setattr(streaming, "CHUNK_VALUES", 2 * 24**2)
     np.save("b.npy", measurement[:7])
-    part, started = Job._part, []
+    solve_chunk, started = streaming.solve_chunk, []
 
-    def counted(self, solver, stack, items, progress):
-        started.append(items.start)
+    def counted(*arguments, first):
+        started.append(first)
         if started == [0, 2, 4]:
             raise KeyboardInterrupt
-        return part(self, solver, stack, items, progress)
+        return solve_chunk(*arguments, first=first)
 
-    monkeypatch.setattr(Job, "_part", counted)
+    monkeypatch.setattr(streaming, "solve_chunk", counted)
     line = "solve b.npy --model model --samples 2 --threshold 100 -o out"
     run(line, status=130)
     assert not Path("out").exists()

@@ -15,9 +15,10 @@ from dawnsi.flow import adams, interpolant, two_calls
 from dawnsi.hardware import mixed_precision
 from dawnsi.linalg import conjugate_gradient, interpolate
 from dawnsi.nets import UNet, UNetShape
-from dawnsi.noise import Observation
-from dawnsi.operators import Blur, Radon, open_border
+from dawnsi.operators import Blur, Radon
+from dawnsi.operators.blur import open_border
 from dawnsi.priors import StationaryGaussian
+from dawnsi.problem import Problem
 from dawnsi.training.muon import orthogonalise
 
 shapes = st.lists(st.integers(1, 9), min_size=1, max_size=3).map(tuple)
@@ -152,7 +153,7 @@ def dense_posterior_mean(prior, observe, measurement, sigma):
 def test_the_regularised_inverse_of_a_periodic_blur_is_exact():
     blur, prior = Blur(psf=torch.rand(3, 4), boundary="periodic"), known_prior((10, 13))
     measurement = 2 + torch.randn(1, 1, 10, 13)
-    (found,) = prior.posterior_means(Observation(blur, measurement, torch.tensor([0.1])), [1.0])
+    (found,) = prior.posterior_means(Problem(blur, measurement, torch.tensor([0.1])), [1.0])
     exact = dense_posterior_mean(prior, blur, measurement, 0.1)
     torch.testing.assert_close(found[0, 0], exact, rtol=1e-4, atol=1e-4)
 
@@ -165,7 +166,7 @@ def test_the_regularised_inverse_of_an_open_blur_is_near_exact(frame, most_entri
     prior = known_prior(grid)
     scene = 2 + fourier.apply_filter(torch.randn(1, 1, *grid), prior.spectrum.sqrt())
     measurement = blur.observe(scene) + 0.02 * torch.randn(frame)
-    (found,) = prior.posterior_means(Observation(blur, measurement, torch.tensor([0.02])), [1.0])
+    (found,) = prior.posterior_means(Problem(blur, measurement, torch.tensor([0.02])), [1.0])
     exact = dense_posterior_mean(prior, blur.observe, measurement, 0.02)
     exact, truth = (fourier.crop(x, frame, [2] * len(frame)) for x in (exact, scene[0, 0]))
     assert rms((found - exact).numpy()) < 0.2 * rms((exact - truth).numpy())
@@ -176,7 +177,7 @@ def test_the_regularised_inverse_of_ct_is_nearly_the_dense_posterior_mean():
     radon, prior = Radon(60, size=32), StationaryGaussian(1, (32, 32))
     prior.fit(images, periodic=False)
     noisy = radon(images) + 6 * torch.randn(64, 1, 60, 46)
-    (found,) = prior.posterior_means(Observation(radon, noisy, torch.tensor([6.0])), [1.0])
+    (found,) = prior.posterior_means(Problem(radon, noisy, torch.tensor([6.0])), [1.0])
 
     pixels = torch.eye(32**2, dtype=torch.float64).reshape(-1, 1, 32, 32)
     matrix = radon(pixels).flatten(1).T.numpy()

@@ -49,7 +49,7 @@ def test_a_stated_level_is_the_std_in_the_users_units(operator):
 )
 def test_the_level_is_estimated_from_the_measurement(operator, sigma):
     sigma *= 5 if isinstance(operator, Radon) else 1
-    margin = 2 * operator.margin(2)[0]
+    margin = 2 * operator.scene_margin(2)[0]
     clean = operator.observe(
         torch.tensor(discs(30, (40 + margin, 40 + margin))[:, None] * 1.0)
     ).float()

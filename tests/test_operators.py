@@ -59,7 +59,7 @@ class TestContract:
         assert dot_test(operator, shape) < 1e-12
 
     def test_gradient_is_the_adjoint(self, operator, shape):
-        operator = operator.sized(shape)
+        operator = operator.with_domain(shape)
         x = torch.randn(2, 1, *shape, dtype=torch.float64, requires_grad=True)
         y = torch.randn_like(operator(x))
         (operator(x) * y).sum().backward()
@@ -72,11 +72,11 @@ class TestContract:
     def test_flat_response(self, operator, shape):
         measured = operator(torch.ones(1, 1, *shape))
         flat = operator.flat_response(shape, measured.device)
-        kept = measured != 0 if operator.has_holes else ...
+        kept = measured != 0 if operator.has_missing else ...
         torch.testing.assert_close(flat.expand_as(measured)[kept], measured[kept])
 
     def test_its_system_has_an_exact_adjoint(self, operator, shape):
-        system = operator.sized(shape).system(shape, torch.zeros(1, dtype=torch.float64))
+        system = operator.with_domain(shape).system(shape, torch.zeros(1, dtype=torch.float64))
         x = torch.randn(2, 1, *system.grid, dtype=torch.float64)
         y = torch.randn_like(system.forward(x))
         assert (system.forward(x) * y).sum() == pytest.approx((x * system.adjoint(y)).sum())

@@ -8,10 +8,10 @@ from signals import discs, rms
 import dawnsi
 from dawnsi.experiments import duathlon
 from dawnsi.flow import runge_kutta, stochastic_heun
-from dawnsi.methods import LEARNED
-from dawnsi.methods.diffusion import _KEPT, Diffusion, DiffusionSettings
-from dawnsi.methods.paper import PaperDawn, PaperSettings
-from dawnsi.methods.unrolled import Unrolled, UnrolledSettings
+from dawnsi.methods import METHODS
+from dawnsi.methods.paper.diffusion import _KEPT, Diffusion, DiffusionSettings
+from dawnsi.methods.paper.flows import PaperDawn, PaperSettings
+from dawnsi.methods.paper.unrolled import Unrolled, UnrolledSettings
 from dawnsi.operators import Blur, Identity, Radon
 from dawnsi.training import Batch, Schedule
 
@@ -33,7 +33,7 @@ def tiny(method, operator=BLUR, steps=3, signals=None, **changes):
 
 
 def test_every_method_has_a_case():
-    assert {*TINY, "si"} <= set(LEARNED)
+    assert {*TINY, "si"} <= set(METHODS)
 
 
 @pytest.mark.parametrize("operator", [Blur(1), Radon(12)], ids=str)
@@ -91,16 +91,16 @@ def test_the_recipe_is_the_published_one():
 @pytest.mark.parametrize("target", ["noisy", "clean"])
 def test_the_loss_is_equation_14(target):
     settings = PaperSettings(channels=1, patch=(6, 6), alpha=3, misfit_target=target)
-    method, signal, seen = PaperDawn(BLUR, settings), torch.randn(4, 1, 6, 6), {}
+    method, signal, problem = PaperDawn(BLUR, settings), torch.randn(4, 1, 6, 6), {}
     noisy, ones = BLUR(signal) + torch.randn_like(signal), torch.ones(4)
 
     def velocity(x, time, sigma, encoded):
-        seen.update(x=x, t=time[:, None, None, None])
+        problem.update(x=x, t=time[:, None, None, None])
         return x.sin()
 
     method.velocity = velocity
     loss = method.loss(Batch(signal, noisy, ones, ones, ones), 0, torch.Generator().manual_seed(0))
-    x, t, twice = seen["x"], seen["t"], torch.cat([signal, signal])
+    x, t, twice = problem["x"], problem["t"], torch.cat([signal, signal])
     source = (x - t * twice) / (1 - t)
     torch.testing.assert_close(source[:4], -source[4:], atol=1e-4, rtol=0)
     v, b = twice - source, torch.cat([noisy, noisy]) if target == "noisy" else BLUR(twice)

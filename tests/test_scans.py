@@ -113,7 +113,7 @@ def test_a_fan_beam_scan_brings_its_geometry(run):
     run("solve scan.mat --method tv --set steps=30 --format tif -o out")
     result = dawnsi.io.read_one("out/mean.tif")
     assert rms(result.array - SLICE) < 0.1 * rms(SLICE)
-    assert result.frame.spacing == pytest.approx({"X": 0.2, "Y": 0.2})
+    assert result.metadata.spacing == pytest.approx({"X": 0.2, "Y": 0.2})
 
 
 def test_a_folder_of_projections_takes_flats_in_its_own_order(run):

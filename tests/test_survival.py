@@ -25,9 +25,10 @@ TRAIN = f"train x.npy --operator blur:sigma=1,boundary=periodic {SMALL}"
 EAGER = "from dawnsi.training import loop; loop.SAVE_EVERY = 0.2\n"
 SCRIPT = """
 import sys
-from dawnsi import ranks
-from dawnsi.cli import main, stack
-stack.PART_VALUES = 2 * 24**2
+from dawnsi import distributed
+from dawnsi.cli import main
+from dawnsi.inference import streaming
+streaming.CHUNK_VALUES = 2 * 24**2
 for line in sys.argv[1:]:
     sys.argv = ["dawnsi", *line.split()]
     try:
@@ -35,7 +36,7 @@ for line in sys.argv[1:]:
     except SystemExit as stop:
         if stop.code:
             raise
-    ranks.gather(None)
+    distributed.gather(None)
 """
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1"}
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -82,13 +83,14 @@ def test_a_run_survives_every_signal_and_ends_as_an_unbroken_one(run, examples):
     assert not Path("cut.checkpoint").exists()
 
 
-def test_a_checkpoint_of_format_2_still_resumes(run, examples):
-    shutil.copy(Path(__file__).parent / "fixtures/format-2.checkpoint", "m.checkpoint")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_checkpoint_of_each_format_still_resumes(run, examples, version):
+    shutil.copy(Path(__file__).parent / f"fixtures/format-{version}.checkpoint", "m.checkpoint")
     line = f"{TRAIN} --steps 12 -o m --resume"
     assert "muon_rate differs" in run(f"{line} --set schedule.muon_rate=0.5", status=2)
     run(line)
     assert dawnsi.load("m").settings["schedule.muon_rate"] == 0.01
-    record = dawnsi.load("m").card.training
+    record = dawnsi.load("m").metadata.training
     assert (record.steps, record.earlier_seconds > 0) == (12, True)
 
 
@@ -99,8 +101,8 @@ def test_a_checkpoint_outlives_a_typo_and_takes_no_other_data(run, examples):
     with pytest.raises(dawnsi.InputError, match="checksum differs"):
         dawnsi.train(signals[..., ::-1], **options)
     model = dawnsi.train(signals, settings={"schedule.graphs": False}, **options)
-    assert model.card.training.earlier_seconds > 0
-    assert dawnsi.train(signals, resume=False, **options).card.training.earlier_seconds == 0
+    assert model.metadata.training.earlier_seconds > 0
+    assert dawnsi.train(signals, resume=False, **options).metadata.training.earlier_seconds == 0
 
 
 def test_a_setback_keeps_the_best_weights():
@@ -138,7 +140,9 @@ def test_two_processes_match_one(run, examples, measurement):
         run(line.format(1))
     run(f"{TRAIN} --steps 1 -o start")
     assert (weights("m2") - weights("m1")).norm() < 0.05 * (weights("m1") - weights("start")).norm()
-    assert dawnsi.load("timed").card.training.steps > 0  # had the ranks disagreed, they would hang
+    assert (
+        dawnsi.load("timed").metadata.training.steps > 0
+    )  # had the ranks disagreed, they would hang
     for name in ("mean", "samples"):
         np.testing.assert_allclose(
             np.load(f"out2/{name}.npy"), np.load(f"out1/{name}.npy"), atol=0.5
@@ -198,5 +202,5 @@ def test_other_methods_resume_with_their_settings(method, tmp_path):
     )
     second = dawnsi.train(signals, operator, **options)
     assert second.settings == first.settings
-    assert (first.card.training.steps, second.card.training.steps) == (1, 3)
-    assert second.card.training.earlier_seconds > 0
+    assert (first.metadata.training.steps, second.metadata.training.steps) == (1, 3)
+    assert second.metadata.training.earlier_seconds > 0

@@ -6,11 +6,11 @@ import torch
 from signals import covered, field_spectrum, gaussian_fields, rms
 
 import dawnsi
+from dawnsi.calibration.conformal import conformal_quantiles
+from dawnsi.calibration.tables import SCORES
 from dawnsi.evaluation import Diagnostics
 from dawnsi.operators import Blur
 from dawnsi.posterior import Estimate
-from dawnsi.uncertainty.calibrate import conformal_quantiles
-from dawnsi.uncertainty.calibration import SCORES
 
 
 def statuses(model, measurement, **options):

@@ -12,7 +12,7 @@ from dawnsi.evaluation import Case, psnr, ssim
 from dawnsi.evaluation.figures import Panel, gallery
 from dawnsi.io import check_folder, new_folder, write_json
 from dawnsi.operators import Blur
-from dawnsi.training import Progress, no_progress
+from dawnsi.progress import Progress, no_progress
 
 FILES = ("demo.png", "scores.json", "model.safetensors")
 _PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "rocket", "coins", "brick", "gravel", "text")

@@ -62,9 +62,11 @@ def crop(x: Tensor, shape: Shape, start: Sequence[int] | None = None) -> Tensor:
     return x
 
 
-def trim(x: Tensor, rim: Sequence[int]) -> Tensor:
+def trim(x: Tensor, padding: Sequence[int]) -> Tensor:
     """Without a `rim` on both sides of each spatial axis."""
-    return crop(x, tuple(n - 2 * r for n, r in zip(spatial_shape(x), rim, strict=True)), rim)
+    return crop(
+        x, tuple(n - 2 * r for n, r in zip(spatial_shape(x), padding, strict=True)), padding
+    )
 
 
 def resample_spectrum(spectrum: Tensor, source: Shape, grid: Shape) -> Tensor:

@@ -76,3 +76,9 @@ def roughness(x: Tensor) -> Tensor:
     """A quick reading of white noise's std, from the median second difference along the last
     axis."""
     return x.diff(n=2).abs().nanmedian() / (0.6745 * 6**0.5)
+
+
+def smoothed_limits(x: Tensor) -> tuple[float, float]:
+    """The least and the greatest value, after smoothing away the noise of single pixels."""
+    low, high = smooth(x).aminmax()
+    return float(low), float(high)

@@ -8,20 +8,43 @@ from torch import Tensor
 
 from dawnsi.errors import InputError
 
+CPU = torch.device("cpu")
+
+
+def devices() -> list[torch.device]:
+    """The kinds of device on this machine, with the CPU first."""
+    available = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.mps.is_available()}
+    return [torch.device(kind) for kind, found in available.items() if found]
+
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, or else CUDA, MPS or the CPU, whichever comes first."""
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
     _keep_freed_memory()
-    present = [kind for kind, found in available.items() if found]
+    present = [device.type for device in devices()]
     if name is None or name == "auto":
-        return torch.device(present[0])
-    if str(name).partition(":")[0] not in present:
+        return torch.device(present[1] if present[1:] else "cpu")
+    kind, _, index = str(name).partition(":")
+    if kind not in present:
         raise InputError(f"There is no device '{name}' here. Use {' or '.join(present)}.")
-    index = str(name).partition(":")[2]
     if index and index not in map(str, range(max(torch.cuda.device_count(), 1))):
         raise InputError(f"There is no device '{name}' here. Leave out its number.")
     return torch.device(name)
+
+
+def has_float64(device: torch.device) -> bool:
+    return device.type != "mps"
+
+
+def precise_dtype(device: torch.device) -> torch.dtype:
+    """The most precise type of float that the device has."""
+    return torch.float64 if has_float64(device) else torch.float32
+
+
+def move(x: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """`x.to(device, dtype)`, in an order that never puts float64 on a device without it."""
+    if has_float64(device):
+        return x.to(device).to(dtype)
+    return x.to(dtype).to(device)
 
 
 def _keep_freed_memory() -> None:
@@ -62,9 +85,17 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
 
 
+def chunk_size(pixels: int, device: torch.device) -> int:
+    """How many items of `pixels` each stay in a CPU's cache, or fill a GPU."""
+    return max(1, (2**17 if device.type == "cpu" else 2**22) // pixels)
+
+
 def chunks(items: int, pixels: int, device: torch.device) -> list[slice]:
-    """Split `items` of `pixels` each into runs that stay in a CPU's cache, or fill a GPU."""
-    size = max(1, (2**17 if device.type == "cpu" else 2**22) // pixels)
+    """Split `items` of `pixels` each into runs of `chunk_size`."""
+    return runs(items, chunk_size(pixels, device))
+
+
+def runs(items: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, items)) for start in range(0, items, size)]
 
 

@@ -1,5 +1,6 @@
 """Between the user's arrays (spatial axes, colour last) and batches (N, C, *spatial)."""
 
+import contextlib
 import math
 import os
 from dataclasses import dataclass
@@ -68,13 +69,19 @@ class Layout:
         """The layout of one of the examples."""
         return Layout(self.axes.replace("S", ""))
 
-    def for_signals(self, ndim: int, channels: int) -> "Layout":
-        """The layout of the signals behind measurements that have this one."""
+    def for_size(self, ndim: int, channels: int, own_channels: int = 1) -> "Layout":
+        """The layout for what an operator makes of these items, which have `own_channels`."""
+        spatial = SPATIAL[-ndim:]
         if ndim != self.ndim and self.axes.startswith("SC"):
-            return Layout("SC" + SPATIAL[-ndim:])
+            return Layout("SC" + spatial)
+        axes = self.axes
         if ndim != self.ndim:
-            return Layout("S" * self.many + SPATIAL[-ndim:] + "C" * (channels > 1))
-        return Layout(self.axes + "C" * (channels > 1 and "C" not in self.axes))
+            axes = "S" + spatial if self.many else spatial
+        if channels > 1 and "C" not in axes:
+            return Layout(axes + "C")
+        if channels == 1 < own_channels:
+            return Layout(axes.removesuffix("C"))
+        return Layout(axes)
 
     @property
     def _batch_axes(self) -> str:
@@ -84,6 +91,11 @@ class Layout:
     def sample_axes(self) -> str:
         """The axes of samples, which R counts: R follows S, or leads."""
         return self.axes.replace("S", "SR") if self.many else "R" + self.axes
+
+    def item_size(self, shape: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
+        """The channels and the spatial shape of each item in an array of this `shape`."""
+        sizes = dict(zip(self.axes, shape, strict=True))
+        return sizes.get("C", 1), tuple(sizes[axis] for axis in SPATIAL if axis in sizes)
 
     def to_batch(self, array: np.ndarray) -> np.ndarray:
         """A view of `array` as (N, C, *spatial)."""
@@ -105,6 +117,18 @@ def _rearrange(array: np.ndarray, source: str, target: str) -> np.ndarray:
     return np.expand_dims(array, tuple(i for i, axis in enumerate(target) if axis not in kept))
 
 
+def possible_axes(shape: tuple[int, ...], ndim: int | None, first: str | None = None) -> list[str]:
+    """The ways to read an array with `ndim` spatial axes, or with any number, the usual first."""
+    found = [first] if first else []
+    with contextlib.suppress(InputError):
+        found.append(_infer_axes(shape, ndim))
+    for pattern in ("{}", "{}C", "S{}", "C{}", "S{}C", "SC{}"):
+        spatial = len(shape) - len(pattern.format(""))
+        if 1 <= spatial <= len(SPATIAL) and ndim in (None, spatial):
+            found.append(pattern.format(SPATIAL[-spatial:]))
+    return list(dict.fromkeys(found))
+
+
 def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
     ndim = ndim or min(max(len(shape), 1), 2)
     spatial = SPATIAL[-ndim:]
@@ -123,7 +147,7 @@ def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
     )
 
 
-def as_array(data: Any, name: str, holes: bool = False) -> np.ndarray:
+def as_array(data: Any, name: str, allow_missing: bool = False) -> np.ndarray:
     """`data`, an array or a tensor, as a NumPy array of finite real numbers.
 
     With `holes`, what is missing may be NaN or masked, and comes back as NaN.
@@ -135,7 +159,7 @@ def as_array(data: Any, name: str, holes: bool = False) -> np.ndarray:
         raise InputError(
             f"{name} is a path, not an array. Read it first, as with dawnsi.io.read_signals."
         )
-    if np.ma.is_masked(data) and holes:
+    if np.ma.is_masked(data) and allow_missing:
         data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
     if np.ma.is_masked(data):
         raise InputError(f"{name} has masked values. Fill them or crop them out.")
@@ -148,10 +172,14 @@ def as_array(data: Any, name: str, holes: bool = False) -> np.ndarray:
     if array.size == 0:
         raise InputError(f"{name} is empty.")
     check_size(name, array.shape)
-    wrong = np.isinf if holes else lambda x: ~np.isfinite(x)
+    wrong = np.isinf if allow_missing else lambda x: ~np.isfinite(x)
     if array.dtype.kind == "f" and (bad := sum(np.count_nonzero(wrong(x)) for x in slabs(array))):
-        kind = "infinite" if holes else "NaN or infinite"
-        remedy = "Set them to NaN, which means missing" if holes else "Fill them or crop them out"
+        kind = "infinite" if allow_missing else "NaN or infinite"
+        remedy = (
+            "Set them to NaN, which means missing"
+            if allow_missing
+            else "Fill them or crop them out"
+        )
         raise InputError(f"{name} has {bad:,} {kind} values. {remedy}.")
     return array
 

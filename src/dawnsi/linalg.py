@@ -28,6 +28,11 @@ def by_channel(x: Tensor) -> Tensor:
     return x.transpose(0, 1).flatten(1)
 
 
+def normal_cdf(x: Tensor) -> Tensor:
+    """Turns standard normal draws into uniform ones."""
+    return (1 + torch.erf(x * 0.5**0.5)) / 2
+
+
 def interpolate(x: Tensor, knots: Tensor, values: Tensor) -> Tensor:
     """Piecewise-linear look-up, constant beyond the ends.
 

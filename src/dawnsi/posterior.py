@@ -7,9 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dawnsi.boundary import checked, public, standard_torch
+from dawnsi.calibration import Verdict, check_level
 from dawnsi.errors import InputError
 from dawnsi.layout import Layout, as_array, like
-from dawnsi.uncertainty import Verdict, check_level
 
 _VALUES_AT_ONCE = 2**24
 _MOST_SAMPLED = 2**33
@@ -23,6 +24,7 @@ class Solution(Protocol):
     noise: np.ndarray
     details: dict[str, np.ndarray]
     verdicts: list[Verdict]
+    has_samples: bool
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]: ...
 
@@ -49,6 +51,7 @@ class Estimate:
     def std(self) -> Any:
         return self.values.std(self.axis, ddof=1)
 
+    @checked
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
         """The central interval. A new value is below the k-th of n with chance k / (n + 1)."""
         tail = (1 - check_level(level)) / 2
@@ -57,7 +60,9 @@ class Estimate:
         lower, upper = np.quantile(self.values, [tail, 1 - tail], self.axis, method="weibull")
         return lower, upper
 
+    @checked
     def probability_above(self, threshold: float) -> Any:
+        """The share of the samples in which the quantity exceeds `threshold`."""
         return np.heaviside(self.values - threshold, 0).mean(self.axis)
 
 
@@ -72,9 +77,10 @@ class Posterior:
         noise: The noise's standard deviation, as stated or estimated; for many, one each.
         details: What else was found, by name: the photon noise's "gain" and "read", a method's
             "steps", and an operator's unknown "parameters".
-        operator: The operator, with all that it left to the measurement settled.
+        operator: The operator, with all that it left to the measurement resolved.
         verdicts: Whether the model applies, for each measurement. The results of one that was
             refused are NaN, unless the solve was forced.
+        has_samples: Whether the method draws samples, which `sample` and `statistic` need.
     """
 
     def __init__(
@@ -91,41 +97,74 @@ class Posterior:
         self.std: Any = None if solution.std is None else self._present(solution.std)
         self.noise = solution.noise if layout.many else float(solution.noise[0])
         self.verdicts = solution.verdicts
+        self.has_samples = solution.has_samples
 
     @property
     def verdict(self) -> Verdict:
         """The worst of `verdicts`."""
         return max(self.verdicts, key=lambda verdict: verdict.severity)
 
+    @public
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
-        """The lower and upper bounds that hold a share `level` of the true pixels."""
-        lower, upper = self._uncertain.interval(check_level(level))
+        """Bounds that hold the true value at a share `level` of the pixels.
+
+        Args:
+            level: A probability above 0 and at most 0.999.
+
+        Returns:
+            The lower and the upper bound, each with the shape of `mean`.
+        """
+        lower, upper = self._with_std.interval(check_level(level))
         return self._present(lower), self._present(upper)
 
+    @public
     def sample(self, number: int = 32, seed: int | None = None) -> Any:
-        """Plausible signals. Their axis leads, or follows the one that counts measurements."""
+        """Draw plausible signals from the posterior.
+
+        Args:
+            number: How many to draw for each measurement.
+            seed: Each sample depends on only the seed and its place. The default is random.
+
+        Returns:
+            The samples. Their axis leads, or follows the one that counts measurements.
+        """
         mean = self._solution.mean
         if not 1 <= number <= _MOST_SAMPLED // mean.size:
             raise InputError(
                 f"Ask for 1 to {_MOST_SAMPLED // mean.size:,} samples of this input, not "
                 f"{number:,}."
             )
-        samples = self._uncertain.samples(
-            range(len(mean)), range(number), _settled(seed), self._first
+        samples = self._with_std.samples(
+            range(len(mean)), range(number), _seed_or_random(seed), self._first
         )
         return like(self.layout.from_samples(samples), self._template)
 
+    @checked
     def statistic(
         self, function: Callable[[Any], Any], samples: int = 200, seed: int | None = None
     ) -> Estimate:
-        """The posterior of `function(signal)`, which gives a number or an array.
+        """The posterior of a quantity that is derived from the signal.
 
-        The function gets one sample of one signal at a time. Samples are not kept.
+        Args:
+            function: From one sample of one signal to a number or an array.
+            samples: How many to draw. They are not kept.
+            seed: As for `sample`.
+
+        Returns:
+            The quantity's value in each sample, with their mean, std and intervals.
+
+        Examples:
+            >>> import dawnsi, skimage.data
+            >>> noisy = dawnsi.simulate(skimage.data.coins()[:64, :96], "identity", "5%")
+            >>> area = dawnsi.solve(noisy, "identity").statistic(lambda x: (x > 150).sum(), 20)
+            >>> lower, upper = area.interval(0.9)
+            >>> bool(lower < area.mean < upper)
+            True
         """
         if samples < 2:
             raise InputError("A statistic takes at least 2 samples.")
         mean = self._solution.mean
-        seed = _settled(seed)
+        seed = _seed_or_random(seed)
         single = self.layout.single
         step = max(1, _VALUES_AT_ONCE // mean[0].size)
 
@@ -133,7 +172,8 @@ class Posterior:
             values: list[Any] = []
             for start in range(0, samples, step):
                 draws = range(start, min(start + step, samples))
-                drawn = self._uncertain.samples(range(item, item + 1), draws, seed, self._first)
+                with standard_torch():
+                    drawn = self._with_std.samples(range(item, item + 1), draws, seed, self._first)
                 values += map(function, like(single.from_samples(drawn), self._template))
             return np.array([as_array(value, "The function's value") for value in values], float)
 
@@ -146,7 +186,7 @@ class Posterior:
         return Estimate(values, 1) if self.layout.many else Estimate(values[0], 0)
 
     @property
-    def _uncertain(self) -> Solution:
+    def _with_std(self) -> Solution:
         if self.std is None:
             raise InputError("This method gives only a mean. For error bars, use the method dawn.")
         return self._solution
@@ -158,5 +198,5 @@ class Posterior:
         return f"Posterior(shape={tuple(self.mean.shape)}, verdict={self.verdict.status!r})"
 
 
-def _settled(seed: int | None) -> int:
+def _seed_or_random(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else int(seed)

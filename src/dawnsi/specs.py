@@ -12,19 +12,11 @@ import numpy as np
 
 from dawnsi.errors import InputError
 from dawnsi.io import in_usual_order, read_matrix, read_one
-from dawnsi.operators import (
-    FAMILIES,
-    OPERATORS,
-    Composition,
-    Function,
-    LinearOperator,
-    Operator,
-    psfs,
-)
+from dawnsi.operators import Composition, Function, LinearOperator, Matrix, Operator, psfs
+from dawnsi.operators.validation import counts
+from dawnsi.registry import DERIVED_OPERATORS, OPERATORS, SPEC_LOADERS
 
 OperatorLike = Operator | str | Callable[..., Any]
-_NAMES = (*OPERATORS, "python", "model")
-_JOIN = re.compile(rf"\s*\+\s*(?=(?:{'|'.join(_NAMES)})\b)")
 _RANGE = re.compile(r"([\d.]+)\s*[-–]\s*([\d.]+)")
 _ANY_WIDTH = (0.5, 12)
 
@@ -32,26 +24,43 @@ _ANY_WIDTH = (0.5, 12)
 def as_operator(operator: Any) -> Operator:
     """From a spec such as "blur:sigma=3,boundary=periodic", a function, or another library's."""
     if isinstance(operator, Operator):
+        if "_modules" not in vars(operator):
+            raise InputError(f"{type(operator).__name__}.__init__ must call super().__init__().")
         return operator
+    if inspect.isclass(operator):
+        raise InputError(f"The operator is a class. Pass an instance, as {operator.__name__}().")
     if hasattr(operator, "rmatvec"):
         return LinearOperator(operator)
-    if hasattr(operator, "shape"):
-        return OPERATORS["matrix"](operator)
+    if hasattr(operator, "shape") and not callable(operator):
+        return Matrix(operator)
     if not isinstance(operator, str):
         return Function(operator)
-    parts = [_parsed(part) for part in _JOIN.split(operator)]
+    parts = [_parsed(part) for part in _split(operator)]
     return Composition(parts) if parts[1:] else parts[0]
+
+
+def _names() -> list[str]:
+    return [*OPERATORS.names(), *SPEC_LOADERS]
+
+
+def _split(spec: str) -> list[str]:
+    """At each + that comes before the name of an operator."""
+    if "+" not in spec:
+        return [spec]
+    return re.split(rf"\s*\+\s*(?=(?:{'|'.join(map(re.escape, _names()))})\b)", spec)
 
 
 def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
     """The name of one operator, and its arguments, with their files read."""
     name, _, rest = spec.partition(":")
-    if (kind := OPERATORS.get(name := name.strip().lower())) is None:
+    name = name.strip().lower()
+    kind = OPERATORS.find(name)
+    if kind is None:
         raise InputError(
-            f"There is no operator '{name}'. Choose from {', '.join(_NAMES)}, as in "
+            f"There is no operator '{name}'. Choose from {', '.join(_names())}, as in "
             "blur:sigma=3, blur:psf=kernel.png or radon:angles=60."
         )
-    kinds = (kind, FAMILIES.get(name, kind))
+    kinds = (kind, DERIVED_OPERATORS.get(f"{name}-family", kind))
     known = list(dict.fromkeys(key for x in kinds for key in inspect.signature(x).parameters))
     settings: dict[str, Any] = {}
     for item, key, text in _items(rest):
@@ -71,20 +80,23 @@ def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
 
 def _parsed(spec: str) -> Operator:
     name, _, rest = spec.partition(":")
-    if name.strip() == "python":
-        return _imported(rest)
-    if name.strip() == "model":
-        load = importlib.import_module("dawnsi").load  # a model can be an operator, and has one
-        return load(rest.removeprefix("path=")).as_operator()
+    if name.strip() in SPEC_LOADERS:
+        return SPEC_LOADERS[name.strip()](rest)
     name, settings = spec_settings(spec)
-    if isinstance(settings.get("sigma"), str) and settings["sigma"] == "auto":
-        settings["sigma"] = _ANY_WIDTH
-    ranged = any(isinstance(value, tuple) for value in settings.values())
-    family = ranged or isinstance(settings.get("psf"), str)
-    kind = FAMILIES.get(name, OPERATORS[name]) if family else OPERATORS[name]
+    kind = OPERATORS[name]
+    if family := DERIVED_OPERATORS.get(f"{name}-family"):
+        if isinstance(settings.get("sigma"), str) and settings["sigma"] == "auto":
+            settings["sigma"] = _ANY_WIDTH
+        ranged = any(isinstance(value, tuple) for value in settings.values())
+        if ranged or isinstance(settings.get("psf"), str):
+            kind = family
     if spare := set(settings) - set(inspect.signature(kind).parameters):
         raise InputError(f"{min(spare)}= does not go with the rest of the operator '{spec}'.")
-    return kind(**settings)
+    try:
+        inspect.signature(kind).bind(**settings)
+    except TypeError as error:
+        raise InputError(f"The operator '{spec}' is {error}.") from None
+    return as_operator(kind(**settings))
 
 
 def _imported(text: str) -> Operator:
@@ -105,14 +117,21 @@ def _imported(text: str) -> Operator:
     finally:
         del sys.path[0]
     operator = as_operator(found)
-    if size and isinstance(operator, Function):
+    if not size:
+        return operator
+    if isinstance(operator, Function):
         return Function(found, spec_value(size))
-    return operator.sized(tuple(map(int, np.ravel(spec_value(size))))) if size else operator
+    return operator.with_domain(counts(spec_value(size), "size", 2**28))
 
 
-def files_in(spec: str | None) -> list[str]:
+SPEC_LOADERS["python"] = _imported
+
+
+def files_in(spec: Any) -> list[str]:
     """The files that an operator's spec reads."""
-    items = (item for part in _JOIN.split(spec or "") for item in _items(part.partition(":")[2]))
+    if not isinstance(spec, str):
+        return []
+    items = (item for part in _split(spec) for item in _items(part.partition(":")[2]))
     return [text for _, key, text in items if _names_file(key, text)]
 
 
@@ -144,6 +163,7 @@ def spec_value(text: str) -> Any:
         numbers = [float(part) for part in re.split("[x×]", text)]
     except ValueError:
         return text
+    numbers = [int(x) if x.is_integer() and "." not in text else x for x in numbers]
     return numbers if len(numbers) > 1 else numbers[0]
 
 

@@ -8,33 +8,37 @@ from typing import Any
 
 import numpy as np
 
-from dawnsi import ranks
-from dawnsi.api.inputs import as_batches, as_signals, as_vectors, signal_axes
+from dawnsi import distributed
 from dawnsi.api.simulating import measure
-from dawnsi.api.solving import ModelLike, solver_for
+from dawnsi.api.solving import Device, ModelLike, solver_for
+from dawnsi.boundary import public
 from dawnsi.errors import InputError
 from dawnsi.evaluation import LEVELS, Case, Diagnostics, Evaluation, Reference
 from dawnsi.hardware import check_seed
+from dawnsi.inference.in_memory import solve_array
+from dawnsi.inference.plan import Options
+from dawnsi.inference.solver import Solver
+from dawnsi.inputs import as_batches, as_signals, as_vectors, signal_ndim
 from dawnsi.layout import SPATIAL
-from dawnsi.model import Model, Solver
-from dawnsi.noise import Noise, NoiseLike
-from dawnsi.operators import Absent, Function
+from dawnsi.methods import MethodLike
+from dawnsi.model import Model
+from dawnsi.noise import Noise
 from dawnsi.posterior import Posterior
-from dawnsi.specs import OperatorLike
-from dawnsi.training import Progress, no_progress
+from dawnsi.progress import Progress, no_progress
 
 _SWEEP = (0.05, 0.25, 0.5, 0.75, 1.0)  # of the trained range: 1, 5, 10, 15 and 20% by default
 _SAMPLED_PIXELS = 2**18
 _PIXELS_AT_ONCE = 2**18
 
 
+@public
 def evaluate(
     signals: Any,
     model: ModelLike | None = None,
-    noise: "NoiseLike | None" = None,
+    noise: Any = None,
     *,
-    operator: OperatorLike | None = None,
-    method: str | None = None,
+    operator: Any = None,
+    method: MethodLike | None = None,
     settings: Mapping[str, Any] | None = None,
     measurements: Any = None,
     limit: int | None = None,
@@ -42,7 +46,7 @@ def evaluate(
     axes: str | None = None,
     seed: int = 0,
     name: str = "",
-    device: str | None = None,
+    device: Device = None,
     progress: Progress = no_progress,
 ) -> Evaluation:
     """Measure clean signals, solve with the noise level estimated, and score the results.
@@ -51,45 +55,42 @@ def evaluate(
     many as hold about 260,000 pixels, spread evenly over the set.
 
     Args:
-        model, operator, method, settings: What to solve with, as for `solve`.
+        signals: Clean signals that training never saw, as an array or a list of arrays.
+        model: As for `solve`, and likewise `operator`, `method`, `settings` and `device`.
         noise: The default is a quarter of the way up the trained range: 5% for 0-20%.
         measurements: One for each signal, to solve in place of simulated ones.
         limit: Use only the first so many signals.
         samples: How many to draw for each signal of the sweep.
+        axes: The meaning of the signals' axes, such as "SYX", where the shape leaves it open.
+        seed: Seeds the noise and the samples.
         name: What to call the signals in the report.
+        progress: Is told the current stage, and the share of it that is done.
+
+    Returns:
+        The evaluation. Its `metrics` are a dictionary, and its `save(folder)` writes the report.
+
+    Examples:
+        >>> import dawnsi, skimage.data
+        >>> crops = skimage.data.camera()[:64, :256].reshape(64, 4, 64).swapaxes(0, 1)
+        >>> dawnsi.evaluate(crops, operator="blur:sigma=1", method="wiener").metrics["count"]
+        4
     """
-    ranks.join()
+    distributed.join()
     solver = solver_for(model, operator, method, settings, device)
     seed = check_seed(seed)
-    card = solver.card if isinstance(solver, Model) and not solver.card.any_units else None
-    trained = (card and solver.trained_noise) or Noise.parse("0-20%")
-    level = trained.at(0.25) if noise is None else Noise.parse_level(noise)
-    if not (level.relative or level.gain) and trained.relative and not solver.trained_noise:
-        trained = Noise(0, 4 * level.low, False)
-    if card and card.forward:
+    if samples < 3 or (limit is not None and limit < 1):
+        raise InputError("Evaluating takes a limit of at least 1, and at least 3 samples.")
+    trained, level = _noise_levels(solver, noise)
+    if isinstance(solver, Model) and solver.metadata.forward:
         signals, measurements = measurements, signals
         if signals is None:
             raise InputError("A forward model is scored on pairs. Give --measurements.")
-    if samples < 3 or (limit is not None and limit < 1):
-        raise InputError("Evaluating takes a limit of at least 1, and at least 3 samples.")
-    ndim = solver.ndim or signal_axes(solver.operator, as_signals(signals), many=True)
-    truths = _items(signals, axes, ndim)[:limit]
-    if card:
-        truths = [
-            np.broadcast_to(x, (card.channels, *x.shape[1:])) if len(x) == 1 else x for x in truths
-        ]
-        if found := {len(x) for x in truths} - {card.channels}:
-            raise InputError(
-                f"The model takes {card.channels} channel(s), but the data has {found.pop()}. Use "
-                "signals like the training signals or, if the axes were misread, give --axes."
-            )
-    given = (
-        None if measurements is None else _items(measurements, None, solver.measured_ndim)[:limit]
-    )
-    if given is not None and len(given) != len(truths):
-        raise InputError(f"There are {len(truths):,} signals and {len(given):,} measurements.")
-    if isinstance(solver.operator, Function):
-        solver = solver.using(solver.operator.sized(truths[0].shape[1:], len(truths[0])))
+    truths = _truths(solver, signals, axes)[:limit]
+    given = None
+    if measurements is not None:
+        given = _items(measurements, None, solver.measured_ndim)[:limit]
+        if len(given) != len(truths):
+            raise InputError(f"There are {len(truths):,} signals and {len(given):,} measurements.")
     trial = _Trial(solver, truths, given, seed)
 
     scores, main = trial.run(range(len(truths)), level, 0, lambda done: progress("Scoring", done))
@@ -115,8 +116,33 @@ def evaluate(
     return Evaluation(metrics, cases)
 
 
+def _noise_levels(solver: Solver, noise: Any) -> tuple[Noise, Noise]:
+    """The range to sweep, and the level to score at."""
+    known = solver.training.noise if solver.training else None
+    swept = known if known and not solver.scale_invariant else Noise.parse("0-20%")
+    level = swept.at(0.25) if noise is None else Noise.parse_level(noise)
+    if not (known or level.relative or level.gain):
+        swept = Noise(0, 4 * level.low, False)
+    return swept, level
+
+
+def _truths(solver: Solver, signals: Any, axes: str | None) -> list[np.ndarray]:
+    """Each as (C, *spatial). For a model of colour, grey is three equal colours."""
+    ndim = solver.ndim or signal_ndim(solver.operator, as_signals(signals), many=True)
+    truths = _items(signals, axes, ndim)
+    if solver.training is None or solver.scale_invariant:
+        return truths
+    channels = solver.training.signal.channels
+    if found := {len(x) for x in truths} - {channels, 1}:
+        raise InputError(
+            f"The model takes {channels} channel(s), but the data has {found.pop()}. Use signals "
+            "like the training signals or, if the axes were misread, give --axes."
+        )
+    return [np.broadcast_to(x, (channels, *x.shape[1:])) for x in truths]
+
+
 def _items(data: Any, axes: str | None, ndim: int | None) -> list[np.ndarray]:
-    signals = as_vectors(as_signals(data, holes=False), ndim)
+    signals = as_vectors(as_signals(data, allow_missing=False), ndim)
     return [x for batch in as_batches(signals, axes, ndim) for x in batch]
 
 
@@ -138,21 +164,21 @@ class _Trial:
         """The scores of each signal, and the summary of all."""
         diagnostics = Diagnostics()
         parts = {}
-        operator = None if isinstance(self.solver.operator, Absent) else self.solver.operator
-        groups = list(self._groups(indices))[ranks.rank() :: ranks.size()]
+        groups = list(self._groups(indices))[distributed.rank() :: distributed.size()]
         for number, group in enumerate(groups, start=1):
             truth, measurement, posterior = self._solve(group, noise)
+            operator = posterior.operator if posterior.operator.is_known else None
             found = self.reference.scores(truth, posterior.mean, measurement, operator)
             parts[group[0]] = (found, posterior.verdicts, own := Diagnostics(self.seed + group[0]))
             if posterior.std is not None:
                 own.add_std(truth, posterior.mean, posterior.std)
                 for level in LEVELS:
                     own.add_interval(level, truth, *posterior.interval(level))
-                if samples:
+                if samples and posterior.has_samples:
                     own.add_samples(truth, posterior.sample(samples, self.seed + group[0]))
             report(number / len(groups))
 
-        parts = {key: part for shard in ranks.gather(parts) for key, part in shard.items()}
+        parts = {key: part for shard in distributed.gather(parts) for key, part in shard.items()}
         scored, judged, diagnosed = zip(*(parts[key] for key in sorted(parts)), strict=True)
         verdicts = [verdict for group in judged for verdict in group]
         for own in diagnosed:
@@ -177,7 +203,8 @@ class _Trial:
         case = Case(title, truth[0], measurement[0], posterior.mean[0])
         if posterior.std is None:
             return case
-        return case._replace(std=posterior.std[0], samples=posterior.sample(2, self.seed)[0])
+        samples = posterior.sample(2, self.seed)[0] if posterior.has_samples else ()
+        return case._replace(std=posterior.std[0], samples=samples)
 
     def _groups(self, indices: range) -> Iterator[list[int]]:
         for shape, alike in itertools.groupby(indices, lambda index: self.truths[index].shape):
@@ -187,19 +214,14 @@ class _Trial:
 
     def _solve(self, group: list[int], noise: Noise) -> tuple[np.ndarray, np.ndarray, Posterior]:
         truth = np.stack([self.truths[index] for index in group])
-        solver = self.solver.using(
-            self.solver.operator.sized(truth.shape[2:]) if self._sizing else None
-        )
+        solver = self.solver
+        if solver.operator.external or not solver.operator.local:
+            solver = solver.using(solver.operator.with_domain(truth.shape[2:], truth.shape[1]))
         if self.given:
             measurement = np.stack([self.given[index] for index in group])
         else:
             measurement = measure(truth, solver.operator, noise, self.seed, group)
-        readable = solver.operator.regular or solver.method.blind
+        can_estimate = solver.operator.gridded or solver.method.likelihood_free
+        options = Options(None if can_estimate else noise, force=True)
         axes = "SC" + SPATIAL[2 - measurement.ndim :]
-        told = "auto" if readable else noise
-        posterior = solver.solve(measurement, told, axes=axes, force=True)
-        return truth, measurement, posterior
-
-    @property
-    def _sizing(self) -> bool:
-        return not isinstance(self.solver.operator, Function) and not self.solver.operator.local
+        return truth, measurement, solve_array(solver, measurement, options, axes)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dawnsi import memory
+from dawnsi.boundary import public
 from dawnsi.errors import InputError, format_shape
-from dawnsi.io import Frame, Signal, read_signals
+from dawnsi.inference.resolve import sample_values
+from dawnsi.io import Signal, SpatialMetadata, read_signals
 from dawnsi.layout import Layout
-from dawnsi.model.settling import settled
-from dawnsi.operators import OPERATORS, FanBeam, Radon
-from dawnsi.scanning.rotation_axis import LEAST_ARC
+from dawnsi.operators import Operator, Radon, Space
 from dawnsi.specs import spec_settings
 
 
@@ -19,13 +19,14 @@ class Scan(NamedTuple):
     sinograms: np.ndarray
     """Line integrals, as (angles, detectors) or (rows, angles, detectors). NaN is missing."""
     operator: Radon
-    frame: Frame
+    metadata: SpatialMetadata
     """Of the slices."""
 
 
+@public
 def read_scan(
     source: Any,
-    operator: Radon | str | None = None,
+    operator: Operator | str | None = None,
     *,
     counts: bool | None = None,
     flats: Any = None,
@@ -46,35 +47,40 @@ def read_scan(
         flats, darks: The open and the shut beam: a number, one frame, or frames in place of angles.
         axes: Y for angles, X for detectors and S for rows. A stack of projections is "YSX".
     """
+    from dawnsi.operators.ct import scan  # SciPy's filters take a while to import
+
     signal = _one(source)
     stated = signal.scan or {"counts": True}
-    axes = axes or ("YXS" if signal.axes == "YXZ" else None)
+    if not axes and signal.axes == "YXZ":
+        axes = "YXS"
     array = _by_row(signal.name, signal.array, axes)
-    counts = bool(stated.get("counts")) if counts is None else counts
-    geometry = _geometry(operator, stated.get("operator", {}), array.shape, bool(signal.scan))
-    if counts:
+    name, from_file, from_user = _stated_geometry(operator, signal)
+    geometry = scan.scan_geometry(name, from_file, from_user, array.shape)
+    if stated.get("counts") if counts is None else counts:
         flats, darks = (
             stated.get(name) if given is None else _frames(name, given, array.shape, axes)
             for name, given in (("flats", flats), ("darks", darks))
         )
-        array = _line_integrals(signal.name, array, flats, darks)
-        if geometry.center is None and geometry.covered_arc() >= LEAST_ARC:
-            geometry = geometry.changed(center="auto")
-    elif isinstance(geometry, FanBeam) and signal.scan:  # such a file is as the scanner left it
-        from dawnsi.scanning.counts import cleaned
-
-        array = cleaned(array.astype(np.float32))
-    final: Any = settled(geometry, array.reshape(-1, 1, *array.shape[-2:]))
-    unit = signal.frame.length_unit
-    pixel = final.pixel if isinstance(final, FanBeam) else signal.frame.spacing.get("X")
-    return Scan(
-        array, final, Frame(dict.fromkeys("XY", pixel), unit) if pixel and unit else Frame()
-    )
+        array = scan.scan_line_integrals(signal.name, array, flats, darks)
+        geometry = scan.with_unknown_axis(geometry)
+    elif signal.scan:
+        array = scan.stored_line_integrals(array, geometry)
+    batch = array.reshape(-1, 1, *array.shape[-2:])
+    geometry = geometry.resolve(Space.of(batch), None, lambda: sample_values(batch))
+    unit = signal.metadata.length_unit
+    pixel = scan.pixel_size(geometry, signal.metadata.spacing.get("X"))
+    if pixel and unit:
+        return Scan(array, geometry, SpatialMetadata(dict.fromkeys("XY", pixel), unit))
+    return Scan(array, geometry, SpatialMetadata())
 
 
 def _one(source: Any) -> Signal:
     """Several files are stacked, as when each holds one projection."""
-    signals = read_signals(source, holes=True) if isinstance(source, str | os.PathLike) else source
+    signals = (
+        read_signals(source, allow_missing=True)
+        if isinstance(source, str | os.PathLike)
+        else source
+    )
     if not (isinstance(signals, list) and signals and isinstance(signals[0], Signal)):
         return Signal("The scan", np.asarray(source))
     if not signals[1:]:
@@ -84,7 +90,7 @@ def _one(source: Any) -> Signal:
     stack = memory.allocate((len(signals), *signals[0].array.shape), signals[0].array.dtype, True)
     for target, signal in zip(stack, signals, strict=True):
         target[:] = signal.array
-    return Signal(signals[0].name, stack, frame=signals[0].frame)
+    return Signal(signals[0].name, stack, metadata=signals[0].metadata)
 
 
 def _by_row(name: str, array: np.ndarray, axes: str | None) -> np.ndarray:
@@ -115,52 +121,14 @@ def _frames(name: str, given: Any, scan: tuple[int, ...], axes: str | None) -> n
         ) from None
 
 
-def _geometry(operator: Any, stated: dict[str, Any], shape: tuple[int, ...], usual: bool) -> Radon:
-    """`usual` allows a half turn to be assumed, where nothing gives the angles."""
-    stated = dict(stated)
-    name = stated.pop("name", Radon.name)
-    given: dict[str, Any] = {}
+def _stated_geometry(operator: Any, signal: Signal) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The operator's name, and the settings from the file and from the user."""
+    from_file = (signal.scan or {}).get("operator", {})
     if isinstance(operator, str):
-        asked, given = spec_settings(operator)
-        name = name if asked == Radon.name else asked
-    elif operator is not None:
-        name = operator.name
-        given = operator.settings()
-        stated = {}
-    elif not usual:
+        name, from_user = spec_settings(operator)
+        return name, from_file, from_user
+    if operator is not None:
+        return operator.name, {}, operator.settings()
+    if not signal.scan:
         raise InputError("Name the scan's geometry with --operator, as in radon:arc=180.")
-    kind: Any = OPERATORS.get(name, object)
-    if not issubclass(kind, Radon):
-        raise InputError("A CT scan takes the operator radon or fanbeam.")
-    if "arc" in given:
-        stated.pop("angles", None)
-    settings = {"angles": shape[-2], "detectors": shape[-1], "size": shape[-1]} | stated | given
-    geometry = kind(**settings)
-    geometry.signal_shape(shape[-2:])
-    return geometry
-
-
-def _line_integrals(name: str, array: np.ndarray, flats: Any, darks: Any) -> np.ndarray:
-    from dawnsi.scanning.counts import line_integrals
-
-    rows = array.reshape(-1, *array.shape[-2:])
-
-    flats, darks = ([None] * len(rows) if x is None else x for x in (flats, darks))
-    sinograms = memory.allocate(rows.shape, np.float32, on_disk=True)
-    for target, *parts in zip(sinograms, rows, flats, darks, strict=True):
-        target[:] = line_integrals(*parts)
-        memory.release(rows)
-        memory.release(sinograms)
-    middle = sinograms[len(rows) // 2]
-    dark = np.isnan(middle).mean() > 0.3
-    if dark or -np.nanquantile(middle, 0.02) > 2 * np.nanquantile(middle, 0.98) + 0.2:
-        raise InputError(
-            f"{name} does not look like transmitted counts: "
-            + (
-                "much of it is at or below the dark level"
-                if dark
-                else "it is brightest in the middle"
-            )
-            + ". If it holds line integrals already, give --no-counts (counts=False)."
-        )
-    return sinograms.reshape(array.shape)
+    return Radon.name, from_file, {}

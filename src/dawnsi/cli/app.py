@@ -9,11 +9,14 @@ from typer import Option
 
 import dawnsi
 from dawnsi.cli.console import note
-from dawnsi.cli.models import evaluate, info
-from dawnsi.cli.showcases import demo, reproduce
-from dawnsi.cli.signals import generate, simulate
-from dawnsi.cli.solving import solve
-from dawnsi.cli.training import train
+from dawnsi.cli.demo import demo
+from dawnsi.cli.evaluate import evaluate
+from dawnsi.cli.generate import generate
+from dawnsi.cli.info import info
+from dawnsi.cli.reproduce import reproduce
+from dawnsi.cli.simulate import simulate
+from dawnsi.cli.solve import solve
+from dawnsi.cli.train import train
 from dawnsi.errors import InputError
 
 app = typer.Typer(

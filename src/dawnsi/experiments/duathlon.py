@@ -14,10 +14,12 @@ from torch import Tensor
 
 from dawnsi.experiments.output import markdown, save
 from dawnsi.experiments.study import Study
-from dawnsi.methods.paper import PaperDawn, Unconditional
+from dawnsi.methods.paper.flows import PaperDawn, Unconditional
 from dawnsi.noise import Noise
-from dawnsi.operators import Operator
-from dawnsi.training import Budget, Examples, Progress, Scaling, Simulator, fit, no_progress
+from dawnsi.normalisation import Normalisation
+from dawnsi.operators.channelwise import Channelwise
+from dawnsi.progress import Progress, no_progress
+from dawnsi.training import Budget, Examples, Simulator, fit
 
 CENTRES = np.array([[60.0, 30.0], [48.0, 54.0]])
 SPREAD = 3.0
@@ -30,7 +32,7 @@ _STEPS = 6000
 _SAMPLES = 20_000
 
 
-class Total(Operator):
+class Total(Channelwise):
     name = "total"
 
     def forward(self, signal: Tensor) -> Tensor:
@@ -79,10 +81,12 @@ def learned_samples(
     cpu = torch.device("cpu")
     operator = Total()
     races = CENTRES[np.arange(200_000) % 2] + SPREAD * rng.standard_normal((200_000, 2))
-    scaling = Scaling.of([races])
+    normalisation = Normalisation.of([races])
     budget = Budget(steps=steps)
     training, held_out = (
-        Simulator(Examples(list(part)), (2,), operator, Noise.parse(NOISE), scaling, cpu, seed)
+        Simulator(
+            Examples(list(part)), (2,), operator, Noise.parse(NOISE), normalisation, cpu, seed
+        )
         for seed, part in enumerate(np.split(races[:, None], [195_000]))
     )
     with torch.random.fork_rng([]):
@@ -90,10 +94,12 @@ def learned_samples(
         method = kind.untrained(training, budget, False, _SETTINGS | dict(changes))
         fit(method, method.settings.schedule, training, held_out, budget, lambda _: 0, progress)
         white = torch.randn(len(TOTALS), _SAMPLES, 1, 2)
-    totals = scaling.inward(np.reshape(TOTALS, (-1, 1, 1)), cpu, training.flat)
+    totals = normalisation.normalise(np.reshape(TOTALS, (-1, 1, 1)), cpu, training.flat)
     with torch.no_grad():
-        samples = method.samples(totals, torch.full((len(TOTALS),), NOISE / scaling.std), white)
-    return list(scaling.outward(samples[:, :, 0], float).round(3))
+        samples = method.samples(
+            totals, torch.full((len(TOTALS),), NOISE / normalisation.std), white
+        )
+    return list(normalisation.denormalise(samples[:, :, 0], float).round(3))
 
 
 def report(study: Study) -> str:

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from dawnsi.api.simulating import measure
-from dawnsi.noise import Bands, Noise, Observation
+from dawnsi.noise import Bands, Noise
 from dawnsi.operators import Operator
 from dawnsi.priors import StationaryGaussian
+from dawnsi.problem import Problem
 
 _WEIGHTS = np.geomspace(1 / 8, 8, 13).tolist()
 
@@ -25,8 +26,8 @@ def tuned_filter(
 
     def solve(measurement: np.ndarray, weights: list[float]) -> list[Tensor]:
         data = torch.tensor(measurement, dtype=torch.float32)
-        seen = Observation(operator, data, bands.noise_level(bands.power(data)))
-        return prior.posterior_means(seen, weights)
+        problem = Problem(operator, data, bands.noise_level(bands.power(data)))
+        return prior.posterior_means(problem, weights)
 
     trials = solve(measure(examples[:100], operator, noise, 0, range(100)), _WEIGHTS)
     errors = [float((x - signals[:100]).square().flatten(1).mean(1).log().mean()) for x in trials]

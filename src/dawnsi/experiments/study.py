@@ -13,20 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dawnsi.api import load, train
-from dawnsi.api.inputs import as_batches
 from dawnsi.api.simulating import measure
 from dawnsi.errors import InputError
 from dawnsi.evaluation import Diagnostics, Reference
 from dawnsi.experiments.linear import tuned_filter
 from dawnsi.experiments.tasks import TASKS, Task
+from dawnsi.inputs import as_batches
 from dawnsi.io import new_file, write_json
-from dawnsi.methods.published import PUBLISHED_SCHEDULE
+from dawnsi.methods.paper.base import PUBLISHED_SCHEDULE
 from dawnsi.model import Model
 from dawnsi.noise import Noise
 from dawnsi.operators import Operator
 from dawnsi.posterior import Posterior
+from dawnsi.progress import Progress, no_progress
 from dawnsi.specs import as_operator
-from dawnsi.training import Budget, Progress, no_progress
+from dawnsi.training import Budget
 
 
 class Variant(NamedTuple):
@@ -121,7 +122,7 @@ class Study:
         return images
 
     def operator(self, task: Task) -> Operator:
-        return as_operator(task.operator).sized(self.images(task).shape[2:])
+        return as_operator(task.operator).with_domain(self.images(task).shape[2:])
 
     def model(self, task: Task, key: str) -> Model:
         """Trained unless it is in the folder already, with its sampler set and tuned."""
@@ -167,7 +168,7 @@ class Study:
             self.progress(stage, 1)
         facts["seconds"] = (time.perf_counter() - start) / len(truth)
         if key != LINEAR:
-            facts["steps"] = model.card.training.steps
+            facts["steps"] = model.metadata.training.steps
             facts["sampler"] = {name: model.settings[name] for name in model.method.adjustable}
             if posterior.std is not None:
                 diagnostics = Diagnostics()

@@ -4,16 +4,15 @@ from dawnsi.io.datasets import DATASETS, read_dataset
 from dawnsi.io.model_file import read_model, write_model
 from dawnsi.io.output import check_file, check_folder, new_file, new_folder
 from dawnsi.io.reading import OVERVIEW, SUMMARY, read_matrix, read_one, read_signals, split_key
-from dawnsi.io.signal import Frame, Signal, in_usual_order
-from dawnsi.io.writing import FORMATS, format_of, result_suffix, write_array, write_json
+from dawnsi.io.signal import Signal, SpatialMetadata, in_usual_order
+from dawnsi.io.writing import format_of, result_suffix, write_array, write_json
 
 __all__ = [
     "DATASETS",
-    "FORMATS",
     "OVERVIEW",
     "SUMMARY",
-    "Frame",
     "Signal",
+    "SpatialMetadata",
     "check_file",
     "check_folder",
     "format_of",

@@ -9,7 +9,7 @@ MICRONS |= {"meter": 1e6, "inch": 25_400, "in": 25_400, "Å": 1e-4}
 
 
 @dataclass(frozen=True)
-class Frame:
+class SpatialMetadata:
     """What gives an array its place in the world. Results carry it on."""
 
     spacing: dict[str, float] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Signal:
     axes: str | None = None
     """What the file says of its axes, if anything. T and Z may turn out to count examples."""
     path: Path | None = None
-    frame: Frame = field(default_factory=Frame)
+    metadata: SpatialMetadata = field(default_factory=SpatialMetadata)
     scan: dict[str, Any] | None = None
     """For a CT scan: what the file gives of its flats, darks and geometry."""
 

@@ -7,36 +7,42 @@ import numpy as np
 import pydantic_core
 
 from dawnsi.errors import InputError
-from dawnsi.io.formats import MODULES, module_for, suffix_of
-from dawnsi.io.signal import Frame
+from dawnsi.io.formats import MODULES, is_known, module_for, suffix_of
+from dawnsi.io.signal import SpatialMetadata
 
-FORMATS = {
-    suffix[1:]: {".tiff": ".tif", ".hdf5": ".h5", ".hdf": ".h5", ".txt": ".csv"}.get(suffix, suffix)
-    for suffix, module in MODULES.items()
-    if module not in ("pictures", "dicom")
-}
-"""The formats that hold floats, and the suffix that results get."""
+_USUAL_SUFFIX = {".tiff": ".tif", ".hdf5": ".h5", ".hdf": ".h5", ".txt": ".csv"}
+_READ_ONLY = ("pictures", "dicom")
+
+
+def holds_floats(suffix: str) -> bool:
+    if suffix in MODULES:
+        return MODULES[suffix] not in _READ_ONLY
+    return is_known(suffix) and hasattr(module_for(suffix), "write")
 
 
 def format_of(path: Path) -> str | None:
-    name = suffix_of(path)[1:]
-    return name if name in FORMATS else None
+    """The name of the file's format, if that holds floats."""
+    suffix = suffix_of(path)
+    return suffix[1:] if holds_floats(suffix) else None
 
 
 def result_suffix(name: str) -> str:
     """For a format's name, once it is sure that the format can be written."""
-    if (suffix := FORMATS.get(name.lower().lstrip("."))) is None:
+    suffix = "." + name.lower().lstrip(".")
+    if not holds_floats(suffix):
         raise InputError(
             f"There is no format '{name}' that holds floats. Use npy, npz, tif, nii, nii.gz, h5, "
             "mat, nc or csv."
         )
     module_for(suffix)
-    return suffix
+    return _USUAL_SUFFIX.get(suffix, suffix)
 
 
-def write_array(path: Path, array: np.ndarray, axes: str, frame: Frame | None = None) -> None:
-    """In the format that the suffix names, with as much of `axes` and `frame` as that can hold."""
-    module_for(suffix_of(path)).write(path, array, axes, frame or Frame())
+def write_array(
+    path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata | None = None
+) -> None:
+    """In the format that the suffix names, with as much of `axes` and `metadata` as it holds."""
+    module_for(suffix_of(path)).write(path, array, axes, metadata or SpatialMetadata())
 
 
 def write_json(path: Path, document: Any) -> None:

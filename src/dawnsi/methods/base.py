@@ -1,7 +1,8 @@
-"""What a method provides. All tensors are (N, C, *spatial), in inner units."""
+"""What a method provides. All tensors are (N, C, *spatial), in normalised units."""
 
 import copy
-from abc import abstractmethod
+import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -11,58 +12,92 @@ from torch import Tensor, nn
 from dawnsi.errors import InputError
 from dawnsi.fourier import Shape
 from dawnsi.linalg import item_mean
+from dawnsi.methods.result import Result
 from dawnsi.methods.settings import changed
-from dawnsi.noise import Observation
 from dawnsi.operators import Operator
+from dawnsi.problem import Problem
 from dawnsi.training import Batch, Budget, Schedule, Simulator, Trainable
+
+RECEPTIVE_FIELD = 32
+"""Pixels, for the built-in networks and for iterations with a local prior."""
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """What every learned method has. The first two follow from the examples."""
+
     channels: int
     patch: Shape
     schedule: Schedule = field(default_factory=Schedule)
 
 
-class Method(nn.Module):
+class Method(nn.Module, ABC):
+    """A way from a `Problem` to a `Result`. A subclass needs only a `name` and `infer`.
+
+    Examples:
+        >>> import dawnsi, numpy as np
+        >>> from dawnsi.methods import Method, Result
+        >>> class BackProjection(Method):
+        ...     name = "back-projection"
+        ...     def infer(self, problem):
+        ...         return Result(problem.operator.adjoint(problem.measurement))
+        >>> dawnsi.solve(np.eye(16), "blur:sigma=1", method=BackProjection).mean.shape
+        (16, 16)
+    """
+
     name: ClassVar[str]
-    Settings: ClassVar[type]
-    """A frozen dataclass."""
-    adjustable: ClassVar[tuple[str, ...]] = ()
-    """The settings that can change at the time of solving."""
+    Settings: ClassVar[type] = NoSettings
+    """A frozen dataclass, whose fields `--set` changes."""
     calibrated: ClassVar[bool] = False
     """Whether training ends with calibration, which takes thousands of solves."""
+    has_std = False
+    """Whether its results have a std."""
     any_size = True
     """Whether it solves sizes other than the one that it trained on."""
-    uncertain = True
-    """Whether it gives a std and samples."""
-    uneven = False
-    """Whether it heeds an observation's weights."""
+    heteroscedastic = False
+    """Whether it heeds a problem's weights."""
     inpaints = True
-    """Whether it fills wide gaps, given that it is `uneven`."""
+    """Whether it fills wide gaps, given that it is `heteroscedastic`."""
     nonlinear = False
     """Whether it takes operators that are not linear."""
-    blind = False
-    """Whether it can do without the noise level, which it is then told as NaN."""
+    likelihood_free = False
+    """Whether it never calls the operator and can do without the noise level, which is then NaN."""
     quick = True
     """Whether it takes about a microsecond a pixel, and not hundreds of iterations."""
     signal_size = 1.0
     """How large it expects signals to be, in the user's units, if it has seen no examples."""
     keeps_zero = False
-    """Whether it must know which value is 0 to the user."""
-    reach = 32
+    """Whether normalising must leave the user's 0 at 0."""
+    receptive_field = 0
     """How far, in pixels, it looks beyond what the operator mixes; 0 if it cannot solve tiles."""
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: Any = None) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings = self.Settings() if settings is None else settings
+
+    @abstractmethod
+    def infer(self, problem: Problem) -> Result:
+        """The posterior of each item of the problem."""
+
+    @property
+    def adjustable(self) -> tuple[str, ...]:
+        """The settings that can change at the time of solving."""
+        return tuple(x.name for x in dataclasses.fields(self.settings))
 
     def adjusted(self, changes: Mapping[str, Any]) -> Self:
         if fixed := set(changes) - set(self.adjustable):
             raise InputError(
-                f"The setting '{min(fixed)}' cannot change after training, or does not exist. For "
-                f"{self.name}, those that can are: {', '.join(self.adjustable) or 'none'}."
+                f"The setting '{min(map(str, fixed))}' cannot change after training, or does not "
+                f"exist. For {self.name}, those that can are: "
+                f"{', '.join(self.adjustable) or 'none'}."
             )
+        if not changes:
+            return self
         twin = copy.copy(self)
         twin.settings = changed(self.settings, changes)
         return twin
@@ -73,34 +108,41 @@ class Method(nn.Module):
             return ""
         return f"The method {self.name} needs a linear operator. Use map or langevin, or a model."
 
-    def believed(self, estimate: Tensor) -> Tensor:
-        """The noise level to go by, given the one that was read from the measurement."""
+    def bound_to(self, operator: Operator) -> Self:
+        """The method for a solve with this operator, if it calls one of its own."""
+        return self
+
+    def trusted_sigma(self, estimate: Tensor, operator: Operator) -> Tensor:
+        """The noise level to go by, given the one that was estimated from the measurement."""
         return estimate
 
-    def usable_sigma(self, sigma: Tensor) -> Tensor:
-        """`sigma`, raised to the least noise that the method knows."""
-        return sigma
-
-    @abstractmethod
-    def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
-        """The posterior's mean, and its standard deviation at each pixel (NaN if it has none)."""
-
-    def deviations(self, seen: Observation, mean: Tensor, white: Tensor) -> Tensor:
-        """Posterior samples less `mean`, one for each draw of `white`, (N, R, C, *spatial)."""
-        raise NotImplementedError(f"{self.name} gives no samples.")
+    def clamp_sigma(self, sigma: Tensor) -> Tensor:
+        """`sigma`, raised to the least noise that the method can solve for."""
+        return sigma.clamp(min=4e-4)  # of a range of 4: what float32 can still solve
 
 
 class Learned(Method, Trainable):
-    """A method with weights. Its settings and its operator rebuild it from a model file."""
+    """A method with weights. A subclass adds `loss(batch, step, generator)` to `infer`.
 
+    Its settings and its operator rebuild it from a model file.
+    """
+
+    Settings: ClassVar[type] = Settings
+    adjustable: ClassVar[tuple[str, ...]] = ()
     needs_operator: ClassVar[bool] = True
     """If not, it learns only what signals look like."""
-    whole: ClassVar[bool] = False
+    whole_signals: ClassVar[bool] = False
     """Whether it learns whole signals, even where patches could be measured."""
+    operator: Operator
+    """The one that it was trained for."""
 
     def __init__(self, operator: Operator, settings: Any) -> None:
         super().__init__(settings)
-        self.operator = operator
+        self.set_operator(operator)
+
+    def set_operator(self, operator: Operator) -> None:
+        """It is no submodule: a user's operator may have weights, which are not the model's."""
+        vars(self)["operator"] = operator
 
     @property
     def conditional(self) -> bool:
@@ -113,16 +155,15 @@ class Learned(Method, Trainable):
     ) -> Self:
         settings = changed(cls.defaults(training, budget, published), changes)
         method = cls(training.operator, settings).to(training.device)
-        method.prepare(training)
+        method.initialise(training)
         return method
 
     @classmethod
-    @abstractmethod
     def defaults(cls, training: Simulator, budget: Budget, published: bool) -> Any:
         """The settings for this problem and budget; if `published`, with the paper's optimiser."""
+        return cls.Settings(channels=training.examples.channels, patch=training.patch)
 
-    @abstractmethod
-    def prepare(self, training: Simulator) -> None:
+    def initialise(self, training: Simulator) -> None:
         """Fit whatever has a closed form, before the first step."""
 
     def objection(self, operator: Operator) -> str:
@@ -135,5 +176,5 @@ class Learned(Method, Trainable):
         return ""
 
     def validation_loss(self, batch: Batch) -> Tensor:
-        errors = item_mean((self.estimate(batch.seen)[0] - batch.signal).square())
+        errors = item_mean((self.infer(batch.problem).mean - batch.signal).square())
         return 10 * (errors + 0.01 * errors.mean() + 1e-12).log10().mean()

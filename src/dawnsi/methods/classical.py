@@ -1,18 +1,17 @@
 """The methods that need no training. Each sets its own weight or stopping point from the noise."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor
 
 from dawnsi.errors import InputError
 from dawnsi.linalg import per_item
-from dawnsi.methods.base import Method
-from dawnsi.noise import Observation
-from dawnsi.operators import Operator, Radon
-from dawnsi.solvers import PowerLaw, air_level, early_stopping, total_variation
+from dawnsi.methods.base import RECEPTIVE_FIELD, Method
+from dawnsi.methods.result import Result
+from dawnsi.operators import Operator
+from dawnsi.optim import WienerFit, early_stopping, total_variation
+from dawnsi.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -36,85 +35,61 @@ class Stopped:
 
 
 class Classical(Method):
-    uncertain = False
-    uneven = True
-
-    def __init__(self) -> None:
-        super().__init__(self.Settings())
-
-    def reconstruct(self, seen: Observation) -> Tensor:
-        raise NotImplementedError
-
-    def usable_sigma(self, sigma: Tensor) -> Tensor:
-        return sigma.clamp(min=4e-4)  # of a range of 4: what float32 can still solve
-
-    def estimate(self, seen: Observation) -> tuple[Tensor, Tensor]:
-        mean = seen.boxed(self.reconstruct(seen))
-        return mean, mean.new_full((), math.nan).expand_as(mean)
+    heteroscedastic = True
+    receptive_field = RECEPTIVE_FIELD
 
 
 class Fbp(Classical):
-    """The ramp filter, rolled off where the views' own spectrum sinks into the noise."""
+    """Filtered back-projection, with a ramp that rolls off where the views sink into the noise."""
 
     name = "fbp"
     Settings = Weighted
-    adjustable = ("weight",)
 
     def objection(self, operator: Operator) -> str:
-        return "" if isinstance(operator, Radon) else "The method fbp is for CT. Try wiener or tv."
+        if operator.has_approximate_inverse:
+            return ""
+        return "The method fbp is for CT. Try wiener or tv."
 
-    def reconstruct(self, seen: Observation) -> Tensor:
-        assert isinstance(seen.operator, Radon)
-        views, n = seen.values.shape[-2:]
-        taper = torch.hann_window(n, periodic=False, device=seen.values.device).sqrt()
-        spectrum = torch.fft.rfft((seen.values - seen.values.mean(-1, keepdim=True)) * taper, 2 * n)
-        power = (spectrum * spectrum.conj()).real.mean(2) / taper.square().sum()
-        power = torch.nn.functional.avg_pool1d(
-            power, n // 32 * 2 + 1, 1, n // 32, count_include_pad=False
-        )
-        noise = per_item(seen.sigma.square(), power)
-        signal = (power - noise).clamp(min=0).cummin(-1).values
-        # Near the origin of the spectrum, many views overlap and their noise averages out.
-        sparse = (torch.fft.rfftfreq(2 * n).to(power) * (math.pi * max(seen.shape) / views)).clamp(
-            max=1
-        )
-        window = (signal + 1e-20) / (signal + self.settings.weight * noise * sparse + 1e-20)
-        return seen.operator.filtered_back_projection(seen.values, window[:, :, None])
+    def infer(self, problem: Problem) -> Result:
+        inverse = problem.operator.approximate_inverse
+        mean = inverse(problem.measurement, problem.sigma, self.settings.weight)
+        return Result(problem.in_view(mean))
 
 
 class Wiener(Classical):
     name = "wiener"
     Settings = Weighted
-    adjustable = ("weight",)
 
-    def reconstruct(self, seen: Observation) -> Tensor:
-        fit = PowerLaw(seen, self.settings.weight, steps=40)
-        return fit.system.crop(fit.scene)
+    def infer(self, problem: Problem) -> Result:
+        fit = WienerFit(problem, self.settings.weight, steps=40)
+        mean = fit.system.crop(fit.scene)
+        return Result(problem.in_view(mean), hyperparameters=fit.hyperparameters)
 
 
 class TotalVariation(Classical):
     name = "tv"
     Settings = TvSettings
-    adjustable = ("weight", "steps", "air")
 
-    def reconstruct(self, seen: Observation) -> Tensor:
-        fit = PowerLaw(seen)
-        floor = air_level(seen) if self.settings.air else None
-        return total_variation(
-            fit, self.settings.steps, self.settings.weight * fit.tv_weight(), floor
-        )
+    def infer(self, problem: Problem) -> Result:
+        fit = WienerFit(problem)
+        floor = problem.lower_bound() if self.settings.air else None
+        weight = self.settings.weight * fit.tv_weight()
+        mean = total_variation(fit, self.settings.steps, weight, floor)
+        return Result(problem.in_view(mean), hyperparameters=fit.hyperparameters)
 
 
 class Cgls(Classical):
     name = "cgls"
     Settings = Stopped
-    adjustable = ("steps",)
     iterates = staticmethod(early_stopping.cgls)
 
-    def reconstruct(self, seen: Observation) -> Tensor:
+    def infer(self, problem: Problem) -> Result:
+        fixed = problem.hyperparameters.get("steps")
         if self.settings.steps:
-            seen.choices["steps"] = torch.full_like(seen.sigma, self.settings.steps)
-        return early_stopping.stopped(self.iterates(seen), seen, most=300)
+            fixed = torch.full_like(problem.sigma, self.settings.steps)
+        mean, steps = early_stopping.stopped(self.iterates(problem), problem, fixed, most=300)
+        found = {"steps": steps}
+        return Result(problem.in_view(mean), hyperparameters=found, details=found)
 
 
 class RichardsonLucy(Cgls):
@@ -122,10 +97,11 @@ class RichardsonLucy(Cgls):
     iterates = staticmethod(early_stopping.richardson_lucy)
     keeps_zero = True
 
-    def reconstruct(self, seen: Observation) -> Tensor:
-        if (seen.values < -5 * per_item(seen.sigma, seen.values)).float().mean() > 0.01:
+    def infer(self, problem: Problem) -> Result:
+        negative = problem.measurement < -5 * per_item(problem.sigma, problem.measurement)
+        if negative.float().mean() > 0.01:
             raise InputError(
                 "Richardson-Lucy is for signals that are never negative, and this measurement is. "
                 "Add its offset back, or use tv."
             )
-        return super().reconstruct(seen)
+        return super().infer(problem)

@@ -15,7 +15,7 @@ _FROM_THE_EXAMPLES = {"channels", "patch"}
 def flattened(settings: Any) -> dict[str, Any]:
     """What can be set. A setting inside another is `outer.inner`."""
     flat: dict[str, Any] = {}
-    for name, value in dataclasses.asdict(settings).items():
+    for name, value in _as_dict(settings).items():
         if isinstance(value, dict):
             flat |= {f"{name}.{inner}": item for inner, item in value.items()}
         elif name not in _FROM_THE_EXAMPLES:
@@ -23,9 +23,16 @@ def flattened(settings: Any) -> dict[str, Any]:
     return flat
 
 
+def _as_dict(settings: Any) -> Any:
+    """As `dataclasses.asdict`, which would also copy a function of the user's and its tensors."""
+    if not dataclasses.is_dataclass(settings):
+        return settings
+    return {x.name: _as_dict(getattr(settings, x.name)) for x in dataclasses.fields(settings)}
+
+
 def changed(settings: Any, changes: Mapping[str, Any]) -> Any:
     known = flattened(settings)
-    values = dataclasses.asdict(settings)
+    values = _as_dict(settings)
     for name, value in changes.items():
         if name not in known:
             raise InputError(f"There is no setting '{name}'. Choose from: {', '.join(known)}.")

@@ -1,7 +1,6 @@
-"""Solvers and trained models: what they hold, how they are saved, and how they solve."""
+"""A trained model: what it holds, and how it is saved."""
 
-from dawnsi.model.card import Card
+from dawnsi.model.metadata import ModelMetadata
 from dawnsi.model.model import Model
-from dawnsi.model.solver import Solver
 
-__all__ = ["Card", "Model", "Solver"]
+__all__ = ["Model", "ModelMetadata"]

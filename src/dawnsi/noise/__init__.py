@@ -1,18 +1,8 @@
-"""Noise: how it is stated, and how it is read from a measurement."""
+"""Noise: how it is stated, and how it is estimated from a measurement."""
 
 from dawnsi.noise.bands import Bands
-from dawnsi.noise.level import Noise, NoiseLike
-from dawnsi.noise.observation import Observation
-from dawnsi.noise.reader import Reader, Reading, observed
-from dawnsi.noise.spikes import without_spikes
+from dawnsi.noise.estimate import NoiseEstimate, NoiseEstimator
+from dawnsi.noise.hot_pixels import mask_hot_pixels
+from dawnsi.noise.model import Noise, NoiseLike
 
-__all__ = [
-    "Bands",
-    "Noise",
-    "NoiseLike",
-    "Observation",
-    "Reader",
-    "Reading",
-    "observed",
-    "without_spikes",
-]
+__all__ = ["Bands", "Noise", "NoiseEstimate", "NoiseEstimator", "NoiseLike", "mask_hot_pixels"]

@@ -32,11 +32,11 @@ class Bands:
     def __init__(
         self, operator: Operator, shape: Shape, device: torch.device, interior: bool = False
     ) -> None:
-        margin = operator.margin(len(shape))
+        margin = operator.scene_margin(len(shape))
         scene = tuple(n + 2 * m for n, m in zip(shape, margin, strict=True))
         number = -(-_PROBE_PIXELS // math.prod(scene))
         generator = torch.Generator().manual_seed(0)
-        channels = getattr(operator, "channels", 1)
+        channels = operator.signal_channels()
         white = torch.randn(number, channels, *scene, generator=generator).to(device)
         probes = operator.observe(
             fourier.apply_filter(white, fourier.natural_spectrum(scene, device).sqrt())
@@ -64,7 +64,7 @@ class Bands:
         cls, operator: Operator, shape: Shape, device: torch.device, interior: bool = False
     ) -> "Bands":
         """The last few are kept for as long as their operator lives."""
-        key = (shape, device, interior and any(operator.margin(len(shape))))
+        key = (shape, device, interior and any(operator.scene_margin(len(shape))))
         if key not in (kept := _KEPT.setdefault(operator, {})):
             kept = _KEPT[operator] = dict(list(kept.items())[-3:]) | {key: cls(operator, *key)}
         return kept[key]

@@ -1,41 +1,33 @@
 """Forward models, b = h(x), as `torch.nn.Module`s on (N, C, *spatial)."""
 
-from typing import Any
-
-from dawnsi.operators.base import NormalEquations, Operator, dot_test
-from dawnsi.operators.blur import Blur
+from dawnsi.operators.base import Operator
+from dawnsi.operators.blur import psfs
+from dawnsi.operators.blur.convolution import Blur
+from dawnsi.operators.blur.family import BlurFamily
 from dawnsi.operators.composition import Composition
+from dawnsi.operators.ct.family import RadonFamily
+from dawnsi.operators.ct.fan_beam import FanBeam
+from dawnsi.operators.ct.radon import Radon
 from dawnsi.operators.downsample import Downsample
-from dawnsi.operators.families import BlurFamily, Family, RadonFamily
-from dawnsi.operators.fan_beam import FanBeam
+from dawnsi.operators.family import Family
 from dawnsi.operators.function import Function
 from dawnsi.operators.identity import Identity
 from dawnsi.operators.mask import Mask
 from dawnsi.operators.matrix import LinearOperator, Matrix
 from dawnsi.operators.parametric import Parametric
-from dawnsi.operators.radon import Radon
-from dawnsi.operators.stand_ins import Absent
-from dawnsi.operators.system import System
+from dawnsi.operators.space import Space
+from dawnsi.operators.system import NormalEquations, System
+from dawnsi.operators.testing import dot_test
+from dawnsi.operators.wrappers import Normalised, Placeholder
+from dawnsi.registry import DERIVED_OPERATORS, OPERATORS
 
-OPERATORS: dict[str, type[Operator]] = {
-    operator.name: operator
-    for operator in (Blur, Radon, FanBeam, Identity, Mask, Downsample, Matrix)
-}
-"""The operators that a spec can name."""
-
-FAMILIES: dict[str, type[Family]] = {Blur.name: BlurFamily, Radon.name: RadonFamily}
-
-
-def rebuilt(name: str, settings: dict[str, Any]) -> Operator:
-    """The operator that a model file describes."""
-    kinds: list[Any] = [*OPERATORS.values(), *FAMILIES.values(), Composition, Absent]
-    return {kind.name: kind for kind in kinds}[name](**settings)
-
+OPERATORS.add_built_in(
+    {kind.name: kind for kind in (Blur, Radon, FanBeam, Identity, Mask, Downsample, Matrix)}
+)
+DERIVED_OPERATORS.update({kind.name: kind for kind in (Composition, BlurFamily, RadonFamily)})
 
 __all__ = [
-    "FAMILIES",
     "OPERATORS",
-    "Absent",
     "Blur",
     "BlurFamily",
     "Composition",
@@ -48,11 +40,14 @@ __all__ = [
     "Mask",
     "Matrix",
     "NormalEquations",
+    "Normalised",
     "Operator",
     "Parametric",
+    "Placeholder",
     "Radon",
     "RadonFamily",
+    "Space",
     "System",
     "dot_test",
-    "rebuilt",
+    "psfs",
 ]

@@ -5,49 +5,61 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dawnsi.errors import InputError
-from dawnsi.fourier import Shape, spatial_shape
-from dawnsi.operators.base import Operator
-from dawnsi.operators.families import Family
+from dawnsi.fourier import Shape
+from dawnsi.operators.base import Operator, Sample
 from dawnsi.operators.mask import Mask
+from dawnsi.operators.space import Space
+from dawnsi.operators.storage import rebuild
 from dawnsi.operators.system import System, impulse_gram, probed_gram
 
 
 class Composition(Operator):
-    """Applies its `parts` from first to last. `second @ first` makes one too."""
+    """Applies several operators in turn. `second @ first` makes one too.
+
+    Args:
+        parts: The operators, from the first that acts on the signal to the last.
+    """
 
     name = "composition"
 
     def __init__(self, parts: list[Any]) -> None:
-        from dawnsi.operators import rebuilt
-
         super().__init__()
-        given = [rebuilt(**part) if isinstance(part, dict) else part for part in parts]
-        self.parts: Any = nn.ModuleList(x for part in given for x in getattr(part, "parts", [part]))
+        self.parts = _flattened(parts)
         if any(isinstance(part, Mask) and part.kept is None for part in self.parts[:-1]):
             raise InputError("A random mask must come last.")
-        if any(hasattr(part, "at") or isinstance(part, Family) for part in self.parts):
+        if any(part.is_family or part.parameter_prior() for part in self.parts):
             raise InputError(
                 "A range or an unknown parameter cannot be part of a composition. Write the whole "
                 "operator as one Parametric function."
             )
-        self.has_holes = bool(self.parts[-1].has_holes)
-        for flag in ("local", "linear", "regular"):
+        self.has_missing = self.parts[-1].has_missing
+        for flag in ("local", "linear", "gridded", "channelwise", "differentiable"):
             setattr(self, flag, all(getattr(part, flag) for part in self.parts))
 
     @property
     def ndim(self) -> int | None:
-        stated = (part.ndim for part in self.parts if part.ndim)
-        return next(stated, None) if self.regular else self.parts[0].ndim
+        if not self.gridded or not self.channelwise:
+            return self.parts[0].ndim or super().ndim
+        return next((part.ndim for part in self.parts if part.ndim), None)
 
     @property
     def periodic(self) -> bool:
         return any(part.periodic for part in self.parts)
 
-    def measured_ndim(self, ndim: int | None) -> int | None:
-        return functools.reduce(lambda n, part: part.measured_ndim(n), self.parts, ndim)
+    @property
+    def fixed_size(self) -> bool:
+        return not self.channelwise and not self.local
+
+    @property
+    def external(self) -> bool:
+        return any(part.external for part in self.parts)
+
+    @property
+    def label(self) -> str:
+        return self.spec().removeprefix("python:")
 
     def settings(self) -> dict[str, Any]:
         return {"parts": [{"name": part.name, "settings": part.settings()} for part in self.parts]}
@@ -55,50 +67,78 @@ class Composition(Operator):
     def spec(self) -> str:
         return " + ".join(part.spec() for part in self.parts)
 
-    def stride(self, ndim: int) -> Shape | None:
-        strides = [part.stride(ndim) for part in self.parts]
-        return None if None in strides else tuple(np.prod(strides, axis=0).tolist())
+    def forward(self, signal: Tensor) -> Tensor:
+        return self._rest(self.parts[0](signal))
 
-    def opened(self) -> "Composition":
-        return Composition([part.opened() for part in self.parts]) if self.periodic else self
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        return self.parts[0].adjoint(self._rest_adjoint(measurement))
 
-    def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
-        if self.stride(len(shape)):
-            return torch.ones((), device=device)
-        return super().flat_response(shape, device)
+    def observe(self, scene: Tensor) -> Tensor:
+        return self._rest(self.parts[0].observe(scene)) if self.channelwise else self(scene)
 
-    def margin(self, ndim: int) -> Shape:
-        return self.parts[0].margin(ndim)
-
-    def holes(self, rng: np.random.Generator, shape: Shape) -> np.ndarray | None:
-        return self.parts[-1].holes(rng, shape)
-
-    def marked(self, measurement: Tensor) -> Tensor:
-        return self.parts[-1].marked(measurement)
-
-    def sized(self, shape: Shape) -> Self:
+    def with_domain(self, shape: Shape, channels: int = 1) -> Self:
+        domain = Space(channels, tuple(shape))
+        if domain == self.domain:
+            return self
         parts = []
-        x = torch.ones(1, 1, *shape)
+        x = torch.ones(1, channels, *shape)
         for part in self.parts:
-            parts.append(part.sized(spatial_shape(x)))
+            parts.append(part.with_domain(tuple(x.shape[2:]), x.shape[1]))
             x = parts[-1](x)
-        return type(self)(parts)
+        twin = type(self)(parts)
+        if not self.channelwise:
+            twin.domain = domain
+            twin.range = Space.of(x)
+        return twin
+
+    def resolve(self, measured: Space, domain: Space | None, sample: Sample) -> Operator:
+        if self.channelwise and (domain is None or self.local):
+            return self
+        return super().resolve(measured, domain, sample)
+
+    def domain_of(self, measured: Space) -> Space:
+        for part in reversed(self.parts):
+            if part.channelwise:
+                measured = Space(measured.channels, part.signal_shape(measured.shape))
+            else:
+                measured = part.domain_of(measured)
+        return measured
+
+    def can_give(self, measured: Space) -> bool:
+        return self.channelwise or super().can_give(measured)
 
     def signal_shape(self, measurement_shape: Shape) -> Shape:
         for part in reversed(self.parts):
             measurement_shape = part.signal_shape(measurement_shape)
         return measurement_shape
 
-    def forward(self, signal: Tensor) -> Tensor:
-        return self._rest(self.parts[0](signal))
+    def measured_ndim(self, ndim: int | None) -> int | None:
+        return functools.reduce(lambda n, part: part.measured_ndim(n), self.parts, ndim)
 
-    def observe(self, scene: Tensor) -> Tensor:
-        return self._rest(self.parts[0].observe(scene))
+    def sampling_stride(self, ndim: int) -> Shape | None:
+        strides: Any = [part.sampling_stride(ndim) for part in self.parts]
+        return None if None in strides else tuple(np.prod(strides, axis=0).tolist())
 
-    def adjoint(self, measurement: Tensor) -> Tensor:
-        return self.parts[0].adjoint(self._rest_adjoint(measurement))
+    def scene_margin(self, ndim: int) -> Shape:
+        return self.parts[0].scene_margin(ndim) if self.channelwise else (0,) * ndim
+
+    def for_tiles(self) -> "Composition":
+        return Composition([part.for_tiles() for part in self.parts]) if self.periodic else self
+
+    def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
+        if self.sampling_stride(len(shape)) and not self.external:
+            return torch.ones((), device=device)
+        return super().flat_response(shape, device)
+
+    def draw_missing(self, rng: np.random.Generator, shape: Shape) -> np.ndarray | None:
+        return self.parts[-1].draw_missing(rng, shape)
+
+    def mask_unmeasured(self, measurement: Tensor) -> Tensor:
+        return self.parts[-1].mask_unmeasured(measurement)
 
     def system(self, shape: Shape, like: Tensor) -> System:
+        if not self.channelwise:
+            return super().system(shape, like)
         first = self.parts[0].system(shape, like)
 
         def forward(scene: Tensor) -> Tensor:
@@ -108,10 +148,10 @@ class Composition(Operator):
             return first.adjoint(self._rest_adjoint(measurement))
 
         def spectrum() -> Tensor:
-            # An impulse says nothing of an operator that may have a hole just there.
+            # An impulse says nothing of an operator that may miss just that pixel.
             if any(isinstance(part, Mask) for part in self.parts[1:]):
                 return first.gram * probed_gram(self._rest, shape, like).mean()
-            if not self.regular:
+            if not self.gridded:
                 return probed_gram(forward, first.grid, like)
             return impulse_gram(forward, adjoint, first.grid, like)
 
@@ -122,3 +162,16 @@ class Composition(Operator):
 
     def _rest_adjoint(self, y: Tensor) -> Tensor:
         return functools.reduce(lambda value, part: part.adjoint(value), self.parts[:0:-1], y)
+
+
+def _flattened(parts: Any) -> list[Operator]:
+    """From operators, compositions, and the descriptions in a model file."""
+    if not isinstance(parts, list | tuple) or not parts:
+        raise InputError("A composition takes a list of operators.")
+    flat: list[Operator] = []
+    for part in parts:
+        operator = rebuild(**part) if isinstance(part, dict) else part
+        if not isinstance(operator, Operator):
+            raise InputError(f"A composition takes operators, not {type(part).__name__}.")
+        flat += operator.parts if isinstance(operator, Composition) else [operator]
+    return flat

@@ -3,16 +3,16 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape, spatial_shape
-from dawnsi.operators.base import Operator, count
+from dawnsi.operators.channelwise import Channelwise
+from dawnsi.operators.validation import counts
 
 
-class Downsample(Operator):
+class Downsample(Channelwise):
     """The mean of each block, as a detector with larger pixels takes it.
 
     Args:
@@ -23,7 +23,7 @@ class Downsample(Operator):
 
     def __init__(self, factor: Any = 2) -> None:
         super().__init__()
-        self.factor = tuple(count(side, "factor", 64) for side in np.ravel(factor).tolist())
+        self.factor = counts(factor, "factor", 64)
 
     @property
     def ndim(self) -> int | None:
@@ -32,16 +32,16 @@ class Downsample(Operator):
     def settings(self) -> dict[str, Any]:
         return {"factor": self.factor if self.ndim else self.factor[0]}
 
-    def stride(self, ndim: int) -> Shape:
+    def sampling_stride(self, ndim: int) -> Shape:
         return self.factor if self.ndim else self.factor * ndim
 
     def signal_shape(self, measurement_shape: Shape) -> Shape:
-        sides = self.stride(len(measurement_shape))
+        sides = self.sampling_stride(len(measurement_shape))
         return tuple(n * k for n, k in zip(measurement_shape, sides, strict=True))
 
     def forward(self, signal: Tensor) -> Tensor:
         shape = spatial_shape(signal)
-        for axis, side in enumerate(self.stride(len(shape)), start=2):
+        for axis, side in enumerate(self.sampling_stride(len(shape)), start=2):
             if signal.shape[axis] % side:
                 raise InputError(
                     f"{format_shape(shape)} does not divide into blocks of {side}. Crop it."
@@ -50,7 +50,7 @@ class Downsample(Operator):
         return signal
 
     def adjoint(self, measurement: Tensor) -> Tensor:
-        sides = self.stride(measurement.ndim - 2)
+        sides = self.sampling_stride(measurement.ndim - 2)
         for axis, side in enumerate(sides, start=2):
             measurement = measurement.repeat_interleave(side, axis)
         return measurement / math.prod(sides)

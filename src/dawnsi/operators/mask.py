@@ -9,9 +9,9 @@ from torch import Tensor
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.layout import as_array
-from dawnsi.operators.base import count, positive
 from dawnsi.operators.identity import Identity
 from dawnsi.operators.system import System
+from dawnsi.operators.validation import counts, positive
 
 
 class Mask(Identity):
@@ -24,7 +24,7 @@ class Mask(Identity):
     """
 
     name = "mask"
-    has_holes = True
+    has_missing = True
 
     def __init__(self, path: Any = None, missing: float | None = None, size: Any = 1) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class Mask(Identity):
             raise InputError("A mask takes either path or missing, as in mask:missing=0.5.")
         self.kept = None if path is None else _kept(path)
         self.missing = positive(0.5 if missing is None else missing, "missing, a share,", 0.99)
-        self.size = tuple(count(side, "size", 4096) for side in np.ravel(size).tolist())
+        self.size = counts(size, "size", 4096)
         self.local = self.kept is None
 
     @property
@@ -61,7 +61,7 @@ class Mask(Identity):
         """What is missing has no weight in an observation, so here the mask is the identity."""
         return Identity().system(shape, like)
 
-    def holes(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+    def draw_missing(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
         if self.kept is not None:
             return ~self._fitting(shape)
         from scipy.ndimage import maximum_filter
@@ -70,7 +70,7 @@ class Mask(Identity):
         chance = 1 - (1 - self.missing) ** (1 / sides.prod())
         return maximum_filter(rng.random(shape) < chance, sides.tolist(), mode="wrap")
 
-    def marked(self, measurement: Tensor) -> Tensor:
+    def mask_unmeasured(self, measurement: Tensor) -> Tensor:
         return measurement.where(self(torch.ones_like(measurement)) > 0, torch.nan)
 
     def _fitting(self, shape: Shape) -> np.ndarray:

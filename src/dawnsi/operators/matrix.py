@@ -14,16 +14,18 @@ from torch import Tensor
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.layout import as_array
-from dawnsi.operators.base import Operator, count
+from dawnsi.operators import probes
+from dawnsi.operators.channelwise import Channelwise
+from dawnsi.operators.space import Space
 from dawnsi.operators.sparse import Sparse, apply_linear
-from dawnsi.operators.stand_ins import differs, fingerprint
 from dawnsi.operators.system import System, probed_gram
+from dawnsi.operators.validation import counts
 
 
-class Flattened(Operator):
+class Flattened(Channelwise):
     """Maps each channel, flattened in C order, to a vector. `size` is the signal's shape."""
 
-    regular = False
+    gridded = False
 
     def __init__(self, rows: int, columns: int, size: Any) -> None:
         super().__init__()
@@ -32,9 +34,7 @@ class Flattened(Operator):
         self.measured: Shape = (rows,)
         self.size: Shape | None = None
         if size is not None:
-            self.size = self._checked(
-                tuple(count(n, "size", columns) for n in np.ravel(size).tolist())
-            )
+            self.size = self._checked(counts(size, "size", columns))
 
     @abstractmethod
     def times(self, vectors: Tensor, transposed: bool) -> Tensor:
@@ -47,14 +47,14 @@ class Flattened(Operator):
     def measured_ndim(self, ndim: int | None) -> int:
         return len(self.measured)
 
-    def spatial_axes(self, shape: Shape) -> int | None:
+    def signal_ndim(self, shape: Shape) -> int | None:
         for colour in (0, 1):
             for ndim in range(1, len(shape) + 1 - colour):
                 if math.prod(shape[len(shape) - colour - ndim :][:ndim]) == self.columns:
                     return self.ndim or ndim
         return self.ndim or 1
 
-    def sized(self, shape: Shape) -> Self:
+    def with_domain(self, shape: Shape, channels: int = 1) -> Self:
         twin = self.copy()
         twin.size = self._checked(shape)
         return twin
@@ -79,7 +79,7 @@ class Flattened(Operator):
 
     def system(self, shape: Shape, like: Tensor) -> System:
         spectrum = functools.partial(probed_gram, self, shape, like)
-        return System(self, self.sized(shape).adjoint, shape, shape, spectrum)
+        return System(self, self.with_domain(shape).adjoint, shape, shape, spectrum)
 
     def _checked(self, shape: Shape) -> Shape:
         if math.prod(shape) != self.columns:
@@ -168,7 +168,6 @@ class LinearOperator(Flattened):
         if np.dtype(operator.dtype).kind == "c":
             raise InputError("The operator is complex. Stack its real and imaginary parts.")
         self._operator = operator
-        self.label = type(operator).__name__
         self.measured = tuple(map(int, getattr(operator, "dimsd", (rows,))))
         probe = np.linspace(1, 50, columns)
         try:
@@ -176,13 +175,18 @@ class LinearOperator(Flattened):
             operator.rmatvec(response)
         except NotImplementedError:
             raise InputError("The operator needs its adjoint, rmatvec.") from None
-        self.fingerprint = fingerprint(torch.tensor(response))
+        self._fingerprint = probes.fingerprint(torch.tensor(response))
 
-    def objection(self, other: Operator) -> str:
-        return differs(self, other)
+    @property
+    def external(self) -> bool:
+        return True
 
-    def spec(self) -> str:
-        return f"python:{self.label}"
+    @property
+    def label(self) -> str:
+        return type(self._operator).__name__
+
+    def fingerprint(self, domain: Space) -> list[float]:
+        return self._fingerprint
 
     def times(self, vectors: Tensor, transposed: bool) -> Tensor:
         def through(product: Any) -> Any:
@@ -192,4 +196,4 @@ class LinearOperator(Flattened):
         return apply_linear(vectors, *(maps[::-1] if transposed else maps))
 
     def settings(self) -> dict[str, Any]:
-        return {"label": self.label, "fingerprint": self.fingerprint}
+        return {"size": self.size}

@@ -11,6 +11,25 @@ from torch import Tensor
 from dawnsi import fourier
 from dawnsi.fourier import Shape
 from dawnsi.linalg import LinearMap
+from dawnsi.operators.probes import white_noise
+from dawnsi.operators.space import Space
+
+_PROBES = 16
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    """AᵀA x = Aᵀb with AᵀA as a periodic convolution, so that each frequency stands alone.
+
+    The signal is the box of size `shape` at the origin of `grid`.
+    """
+
+    data: Tensor
+    """The half spectrum of Aᵀb: (N, C, *frequencies)."""
+    gram: Tensor
+    """The eigenvalues of AᵀA: (*frequencies)."""
+    grid: Shape
+    shape: Shape
 
 
 @dataclass(frozen=True)
@@ -57,3 +76,17 @@ def probed_gram(forward: LinearMap, grid: Shape, like: Tensor) -> Tensor:
     white = torch.randn(8, 1, *grid, generator=torch.Generator().manual_seed(0)).to(like)
     level = forward(white).square().sum() / (len(white) * math.prod(grid))
     return level.expand(*grid[:-1], grid[-1] // 2 + 1)
+
+
+def circulant_gram(forward: LinearMap, adjoint: LinearMap, domain: Space, like: Tensor) -> Tensor:
+    """The diagonal of AᵀA in the Fourier basis, estimated from white noise, for any operator.
+
+    That is the closest filter to AᵀA (T. Chan, 1988), and it is exact if AᵀA is one.
+    """
+    white = white_noise(min(_PROBES, 2 + 2**22 // math.prod(domain.shape)), domain).to(like)
+    given = fourier.rfft(white)
+    response = fourier.rfft(adjoint(forward(white)))
+    power = fourier.power(given).sum((0, 1))
+    diagonal = (response * given.conj()).real.sum((0, 1)) / power
+    gain = (fourier.power(response).sum((0, 1)) / power).sqrt()
+    return diagonal.maximum(0.1 * gain)  # the estimate's own noise must not take it below zero

@@ -3,8 +3,21 @@
 from dawnsi.priors.autoencoder import Autoencoder
 from dawnsi.priors.base import Prior
 from dawnsi.priors.dictionary import Dictionary
-from dawnsi.priors.flows import Flow
+from dawnsi.priors.flows import Flow, LatentFlow
 from dawnsi.priors.norms import Norm
+from dawnsi.priors.penalty import Penalty
 from dawnsi.priors.stationary import StationaryGaussian
+from dawnsi.registry import PRIORS
 
-__all__ = ["Autoencoder", "Dictionary", "Flow", "Norm", "Prior", "StationaryGaussian"]
+PRIORS.add_built_in({kind: kind for kind in ("tikhonov", "gradient", "l1", "tv", "none")})
+
+__all__ = [
+    "Autoencoder",
+    "Dictionary",
+    "Flow",
+    "LatentFlow",
+    "Norm",
+    "Penalty",
+    "Prior",
+    "StationaryGaussian",
+]

@@ -16,8 +16,8 @@ _SPLINES_UP_TO = 8  # components; with more, affine maps are flexible enough and
 class Flow(Prior):
     """z = f(x): whiten; transform the `leading` components; shift the others by what those predict.
 
-    It starts as the Gaussian of the principal components. The unknowns are z if `latent`, and else
-    the whitened signal, which changes no optimum but makes it far easier to find.
+    It starts as the Gaussian of the principal components. Its unknowns are the whitened signal,
+    which changes no optimum but makes it far easier to find.
     """
 
     def __init__(
@@ -28,7 +28,6 @@ class Flow(Prior):
         super().__init__(dictionary.shape)
         self.dictionary = dictionary
         self.leading = leading
-        self.latent = False
         kind: Any = zuko.flows.MAF if autoregressive or leading == 1 else zuko.flows.NICE
         splines = {
             "univariate": zuko.transforms.MonotonicRQSTransform,
@@ -66,8 +65,6 @@ class Flow(Prior):
         return normal + volume - self.dictionary.log_volume()
 
     def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
-        if self.latent:
-            return self.generate(u), u.square().sum(1) / 2
         z, volume = self.normalise(u)
         return self.dictionary.unwhiten(u), z.square().sum(1) / 2 - volume
 
@@ -77,3 +74,14 @@ class Flow(Prior):
         shift = self.shift(top)
         basis = self.dictionary.basis[: self.leading]
         return shift - shift @ basis.T @ basis
+
+
+class LatentFlow(Prior):
+    """The same density, with the flow's latent z for its unknowns."""
+
+    def __init__(self, flow: Flow) -> None:
+        super().__init__(flow.shape)
+        self.flow = flow
+
+    def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        return self.flow.generate(u), u.square().sum(1) / 2

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from dawnsi import fourier
 from dawnsi.fourier import Shape
 from dawnsi.linalg import by_channel, per_item
-from dawnsi.noise import Observation
-from dawnsi.solvers import gaussian_step
+from dawnsi.optim import gaussian_step
+from dawnsi.problem import Problem
 
 _STEPS = 8  # of conjugate gradients, for an operator that is not a filter
 
@@ -67,26 +67,32 @@ class StationaryGaussian(nn.Module):
     def recolour(self, x: Tensor) -> Tensor:
         return _mix(self.colours, x)
 
-    def posterior_means(self, seen: Observation, weights: Sequence[float]) -> list[Tensor]:
+    def posterior_means(self, problem: Problem, weights: Sequence[float]) -> list[Tensor]:
         """argmin ‖Ax − b‖² / σ² + w ‖x − μ‖²_C, for each weight w on the prior.
 
         w = 1 gives the posterior mean, and less trusts the data more.
         """
-        operator = seen.operator
-        measurement = seen.values
-        sigma = seen.sigma
+        operator = problem.operator
+        measurement = problem.measurement
+        sigma = problem.sigma
 
         @functools.cache
         def signal_to_noise(grid: Shape) -> Tensor:
             spectrum = fourier.resample_spectrum(self.spectrum, self.shape, grid)
-            return spectrum / per_item(sigma.square(), measurement)
+            return spectrum / per_item(sigma.square(), spectrum[None])
 
-        flat = operator.flat_response(seen.shape, sigma.device)
-        if not operator.filtering:
-            exact = seen.system()
-            centred = self.decorrelate(measurement - self.mean * flat)
+        flat = operator.flat_response(problem.shape, sigma.device)
+        if not (operator.filtering and operator.channelwise):
+            exact = problem.system()
+            if operator.channelwise:
+                centred = self.decorrelate(measurement - self.mean * flat)
+            else:
+                centred = measurement - operator(self.mean.expand(1, -1, *problem.shape))
             ratios = (signal_to_noise(exact.grid) / weight for weight in weights)
-            found = (gaussian_step(exact, seen.evenly(), centred, x, _STEPS) for x in ratios)
+            found = (
+                gaussian_step(exact, problem.with_shared_weights(), centred, x, _STEPS)
+                for x in ratios
+            )
             return [self.mean + self.recolour(exact.crop(x)) for x in found]
 
         above = self.decorrelate(measurement - self.background * flat)

@@ -1,11 +1,10 @@
 """One training loop for every learned method, and the simulated measurements that feed it."""
 
-from dawnsi.training.budget import Budget, Progress, Record, no_progress
+from dawnsi.training.budget import Budget, Record
 from dawnsi.training.examples import Examples
 from dawnsi.training.flaws import Flawed
 from dawnsi.training.loop import Trainable, batch_size, fit
 from dawnsi.training.run import Checkpoint
-from dawnsi.training.scaling import Scaling
 from dawnsi.training.schedule import Schedule
 from dawnsi.training.simulator import Batch, Pairs, Simulator
 
@@ -16,13 +15,10 @@ __all__ = [
     "Examples",
     "Flawed",
     "Pairs",
-    "Progress",
     "Record",
-    "Scaling",
     "Schedule",
     "Simulator",
     "Trainable",
     "batch_size",
     "fit",
-    "no_progress",
 ]

@@ -12,13 +12,6 @@ from dawnsi.errors import InputError
 _STEPS_A_MINUTE = 1500
 _GPU_PACE = 10  # a cautious guess
 
-Progress = Callable[[str, float], None]
-"""Told the name of the current stage and how much of it is done, from 0 to 1."""
-
-
-def no_progress(stage: str, done: float) -> None:
-    pass
-
 
 @dataclass(frozen=True)
 class Budget:

@@ -42,7 +42,7 @@ class Examples:
     def patch_shape(self, operator: Operator, side: int | None = None) -> Shape:
         """What one training item covers: a patch if the operator allows, else the whole signal."""
         ndim = self.signals[0].ndim - 1
-        if strides := operator.stride(ndim):
+        if strides := operator.sampling_stride(ndim):
             sides = zip(*self.shapes, strides, strict=True)
             patch = tuple(
                 min(*lengths, side or _PATCH_SIDE[ndim]) // k * k for *lengths, k in sides

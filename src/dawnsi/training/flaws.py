@@ -12,15 +12,13 @@ from torch import Tensor
 from dawnsi import fourier, grids
 from dawnsi.linalg import item_mean, per_item
 from dawnsi.noise import Noise
-from dawnsi.operators import Blur, Operator, Radon, psfs
+from dawnsi.operators import Operator
 from dawnsi.training.simulator import Batch, Simulator
 
 _GREY, _MISTAKEN, _PHOTONS, _GRAINY, _ROUNDED, _GLARING = 0.55, 0.35, 0.15, 0.1, 0.3, 0.08
 """The share of items with each trait."""
 _STRETCHED = 0.7
 _MOST_GAIN = 200
-_PSF_ERROR = 0.05
-_AXIS_ERROR = 0.12
 _NOISE_ERROR = 0.05
 
 
@@ -31,7 +29,7 @@ def _dark(x: Tensor, share: float) -> Tensor:
 
 class Flawed(Simulator):
     def draw(
-        self, size: int, noise: Noise | None = None, alter: float = 0.0, power: float = 2
+        self, size: int, noise: Noise | None = None, augment: float = 0.0, power: float = 2
     ) -> Batch:
         """Every item is flipped and turned at random, since no way up is the true one."""
         batch = super().draw(size, noise, 1, power)
@@ -46,24 +44,24 @@ class Flawed(Simulator):
         mean = per_item(item_mean(level), clean) + 1e-6
         shot = self._some(_PHOTONS, clean) * self._uniform(0.3, 1, clean)
         measurement = clean + added * (1 + shot * (level / mean - 1)).sqrt()
-        if not isinstance(batch.operator, Radon):
+        if batch.operator.quantised:
             white = self._white()
             step = white / 255 * self._uniform(1, 2, clean)
             rounded = self._some(_ROUNDED, clean)
             measurement = measurement.lerp((measurement / step).round() * step, rounded)
             sigma = (sigma.square() + rounded * step.square() / 12).sqrt()
-            top = white - self.scaling.low / self.scaling.std
+            top = white - self.normalisation.low / self.normalisation.std
             measurement = measurement.lerp(measurement.clamp(max=top), self._glaring)
         told = sigma.flatten() * self.floats(np.exp(self.rng.normal(0, _NOISE_ERROR, size)))
         slope = (shot * sigma.square() / mean).flatten()
-        return replace(batch, measurement=measurement, sigma=told, slope=slope, altered=0 * told)
+        return replace(batch, measurement=measurement, sigma=told, slope=slope, augmented=0 * told)
 
     def measure(
-        self, operator: Operator, indices: list[int], altered: np.ndarray
+        self, operator: Operator, indices: list[int], augmented: np.ndarray
     ) -> tuple[Tensor, Tensor]:
-        margin = operator.margin(len(self.patch))
+        margin = operator.scene_margin(len(self.patch))
         white = self._white()
-        scene = self.scenes(indices, altered, margin)
+        scene = self.scenes(indices, augmented, margin)
         if scene.shape[1] > 1 and self.rng.random() < _GREY:
             mix = self.floats(self.rng.dirichlet([2] * scene.shape[1]))
             scene = torch.einsum("nc...,c->n...", scene, mix)[:, None]
@@ -75,7 +73,7 @@ class Flawed(Simulator):
 
         clean = operator.observe(scene)
         if (wrong := self._some(_MISTAKEN, clean)).any():
-            clean = clean.lerp(self._mistaken(operator).observe(scene), wrong)
+            clean = clean.lerp(operator.perturbed(self.rng, len(self.patch)).observe(scene), wrong)
         if operator.local:  # faint points on a dark ground fill the range once they are scaled
             peak = per_item(clean.flatten(1).amax(1), clean) + 1e-6
             gain = torch.where(
@@ -94,22 +92,15 @@ class Flawed(Simulator):
         white = self._white()
         gain = (self._uniform(0.6, 1.3, scene) * white / (high - low + 1e-6)).clamp(max=4)
         room = white - gain * (high - low)
-        floor = room * self._uniform(0, 1, scene).square() - self.scaling.low / self.scaling.std
+        floor = (
+            room * self._uniform(0, 1, scene).square()
+            - self.normalisation.low / self.normalisation.std
+        )
         chosen = self._some(_STRETCHED, scene) * ~_dark(scene, 0.05)
         return scene.lerp(floor + gain * (scene - low), chosen)
 
-    def _mistaken(self, operator: Operator) -> Operator:
-        if isinstance(operator, Blur):
-            error = _PSF_ERROR * self.rng.random()
-            true = psfs.mistaken(operator.kernel(len(self.patch)), error, self.rng)
-            return Blur(psf=true, boundary=operator.boundary, background=0)
-        if isinstance(operator, Radon) and operator.detectors:
-            axis = operator.center or (operator.detectors - 1) / 2
-            return operator.changed(center=axis + self.rng.normal(0, _AXIS_ERROR))
-        return operator
-
     def _white(self) -> float:
-        return 1 / self.scaling.std
+        return 1 / self.normalisation.std
 
     def _uniform(self, low: float, high: float, like: Tensor) -> Tensor:
         return per_item(self.floats(self.rng.uniform(low, high, len(like))), like)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from dawnsi import ranks
+from dawnsi import distributed
 from dawnsi.errors import InputError
-from dawnsi.training import graphs
-from dawnsi.training.budget import Budget, Progress, Record
+from dawnsi.progress import Progress
+from dawnsi.training import cuda_graphs
+from dawnsi.training.budget import Budget, Record
 from dawnsi.training.run import Checkpoint, Run
 from dawnsi.training.schedule import Schedule
 from dawnsi.training.simulator import Batch, Simulator
@@ -20,7 +21,7 @@ _PLAIN_ROUNDS = 8  # through the examples as they are; any more see them altered
 _VALIDATIONS = 8
 _AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.03  # steps; and the share of them that the average remembers
 _INSPECT_EVERY = 50
-_MOST_SETBACKS = 6
+_MAX_ROLLBACKS = 6
 SAVE_EVERY = 30  # seconds
 
 
@@ -45,7 +46,7 @@ def batch_size(simulator: Simulator) -> int:
     """44 items at 28² and 11 at 64²: on a CPU, many small steps beat few large ones."""
     size = 44 * (28**2 / math.prod(simulator.patch)) ** 0.85
     size = 256 if simulator.is_vector else max(2, min(round(size), 128))
-    return size * (4 if simulator.device.type == "cuda" else 1) * ranks.size()
+    return size * (4 if simulator.device.type == "cuda" else 1) * distributed.size()
 
 
 def fit(
@@ -63,7 +64,7 @@ def fit(
 
     A `checkpoint` is taken up if it exists, and kept fresh. The run ends early once `stop()`.
     """
-    size = -(-(schedule.batch or batch_size(training)) // ranks.size()) * ranks.size()
+    size = -(-(schedule.batch or batch_size(training)) // distributed.size()) * distributed.size()
     facts = (size, len(training.examples), len(held_out.examples), training.device.type)
     if not list(learner.parameters()):
         return Record(0, 0, *facts)
@@ -71,8 +72,8 @@ def fit(
     validation = [held_out.draw(size, power=schedule.noise_power) for _ in range(schedule.checked)]
     if checkpoint and checkpoint.resumes and checkpoint.path.exists():
         checkpoint.resume(run, training)
-    replayed = schedule.graphs and graphs.pays_back(training.device, budget)
-    replays = graphs.Graphs(learner.steady_networks() if replayed else [])
+    replayed = schedule.graphs and cuda_graphs.pays_back(training.device, budget)
+    replays = cuda_graphs.Graphs(learner.steady_networks() if replayed else [])
     count = run.counters
     sound = run.snapshot()
     stopped = 0.0
@@ -80,12 +81,13 @@ def fit(
     began = budget.elapsed() - count.seconds
     saved = budget.elapsed()
 
+    learner.train()
     while count.spent < 1 and not stopped:
         with replays.step():
             _step(run, schedule, training, size)
         now = budget.elapsed()
         spent = min(budget.spent(count.step, began, reserve), 1)
-        count.spent, stopped, due = ranks.largest(spent, stop(), now - saved > SAVE_EVERY)
+        count.spent, stopped, due = distributed.largest(spent, stop(), now - saved > SAVE_EVERY)
         count.seconds = now - began
         repeating = count.step > 100 and count.step * size > training.distinct  # so it may overfit
         checking = repeating and int(count.spent * _VALIDATIONS) > count.checks
@@ -96,7 +98,7 @@ def fit(
             _validate(run, schedule.average, validation)
         if checkpoint and (due or stopped or count.spent == 1):
             saved = now
-            if ranks.rank() == 0:
+            if distributed.rank() == 0:
                 checkpoint.save(run, training)
         progress("Training", count.spent)
 
@@ -105,6 +107,7 @@ def fit(
     if not count.best_step:
         raise InputError("Training diverged. Check the examples for extreme outliers.")
     learner.load_state_dict(run.best)
+    learner.eval()
     return Record(count.step, count.best_step, *facts, count.spent < 1, earlier)
 
 
@@ -112,13 +115,13 @@ def _step(run: Run, schedule: Schedule, training: Simulator, size: int) -> None:
     count = run.counters
     learner = run.learner
     rounds = count.step * size / training.distinct / max(count.spent, 1e-9)
-    alter = min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)) * schedule.augment
-    batch = training.draw(size, alter=alter, power=schedule.noise_power)
-    batch = batch.shard(ranks.rank(), ranks.size())
+    augment = min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)) * schedule.augment
+    batch = training.draw(size, augment=augment, power=schedule.noise_power)
+    batch = batch.shard(distributed.rank(), distributed.size())
     learner.loss(batch, count.step, training.generator).backward()
-    ranks.add_up([x.grad for x in run.weights if x.grad is not None], ranks.size())
-    nn.utils.clip_grad_norm_(run.weights, 1.0, foreach=True)
-    rate = schedule.rate(count.step, count.spent) / 2**count.setbacks
+    distributed.add_up([x.grad for x in run.weights if x.grad is not None], distributed.size())
+    nn.utils.clip_grad_norm_(run.weights, 1.0)
+    rate = schedule.rate(count.step, count.spent) / 2**count.rollbacks
     run.adam.step(rate * schedule.adam_rate)
     run.muon.step(rate * schedule.muon_rate, _MUON_DECAY)
     for weight in run.weights:
@@ -134,10 +137,10 @@ def _inspected(run: Run, sound: dict[str, Tensor]) -> dict[str, Tensor]:
     """The last sound state. A run that has diverged goes back to it, at half the rate."""
     if torch.stack([x.sum() for x in run.tensors().values()]).isfinite().all():
         return run.snapshot()
-    run.counters.setbacks += 1
-    if run.counters.setbacks > _MOST_SETBACKS:
+    run.counters.rollbacks += 1
+    if run.counters.rollbacks > _MAX_ROLLBACKS:
         raise InputError(
-            f"Training diverged {run.counters.setbacks} times by step {run.counters.step}, though "
+            f"Training diverged {run.counters.rollbacks} times by step {run.counters.step}, though "
             "its rate was halved each time. Check that the operator gives finite values for every "
             "example, and the examples for extreme outliers."
         )
@@ -151,7 +154,9 @@ def _validate(run: Run, averaged: bool, batches: Sequence[Batch]) -> None:
     count = run.counters
     own = [weight.clone() for weight in run.weights]
     torch._foreach_copy_(run.weights, run.average if averaged else own)
+    run.learner.eval()
     score = sum(float(run.learner.validation_loss(x)) for x in batches) / len(batches)
+    run.learner.train()
     if score < count.best_score + 0.05:  # a later step wins what is nearly a tie
         count.best_score = min(score, count.best_score)
         count.best_step = count.step

@@ -26,7 +26,7 @@ class Counters:
     seconds: float = 0
     """Spent on steps."""
     checks: int = 0
-    setbacks: int = 0
+    rollbacks: int = 0
     best_score: float = math.inf
     best_step: int = 0
 
@@ -92,8 +92,8 @@ class Checkpoint:
         write_model(self.path, run.tensors() | streams, {"checkpoint": facts}, overwrite=True)
 
     def resume(self, run: Run, training: Simulator) -> None:
-        tensors, card = read_model(self.path)
-        saved = card.get("checkpoint", {}).get("about", {})
+        tensors, document = read_model(self.path)
+        saved = document.get("checkpoint", {}).get("about", {})
         other = [key for key in self.about if key in saved and saved[key] != self.about[key]]
         if other or not saved:
             cause = "it is no checkpoint"
@@ -104,8 +104,8 @@ class Checkpoint:
                 "or delete that file to start afresh."
             )
         run.restore(tensors)
-        run.counters = Counters(**card["checkpoint"]["counters"])
+        run.counters = Counters(**document["checkpoint"]["counters"])
         training.queue = tensors["queue"].numpy()
-        training.rng.bit_generator.state = card["checkpoint"]["random"]
+        training.rng.bit_generator.state = document["checkpoint"]["random"]
         if len(tensors["generator"]) == len(training.generator.get_state()):  # on the same device
             training.generator.set_state(tensors["generator"])

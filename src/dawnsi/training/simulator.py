@@ -13,10 +13,11 @@ from dawnsi import fourier, hardware
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.hardware import upload
 from dawnsi.linalg import per_item
-from dawnsi.noise import Noise, Observation, Reading, observed
-from dawnsi.operators import Family, Operator
+from dawnsi.noise import Noise, NoiseEstimate
+from dawnsi.normalisation import Normalisation
+from dawnsi.operators import Operator
+from dawnsi.problem import Problem
 from dawnsi.training.examples import Examples
-from dawnsi.training.scaling import Scaling
 
 _RANGE_PIXELS = 2**20  # of a large example, the part whose measured range stands for the whole
 _RESIDENT = 2**27  # values
@@ -30,7 +31,7 @@ class Batch:
     sigma: Tensor
     clean_range: Tensor
     """max − min of the noise-free measurement of the whole example."""
-    altered: Tensor
+    augmented: Tensor
     """1 where the signal was flipped or turned, and so may be unlike any real one."""
     operator: Any = None
     slope: Tensor | None = None
@@ -39,12 +40,14 @@ class Batch:
     """(r, n): these are items r, r + n, r + 2n… of a batch that n processes share."""
 
     @functools.cached_property
-    def seen(self) -> Observation:
-        if self.slope is None and self.operator.linear and not self.operator.has_holes:
-            return Observation(self.operator, self.measurement, self.sigma)
+    def problem(self) -> Problem:
+        if self.slope is None and self.operator.linear and not self.operator.has_missing:
+            return Problem(self.operator, self.measurement, self.sigma)
         slope = torch.zeros_like(self.sigma) if self.slope is None else self.slope
         centre = self.measurement.flatten(1).nanmean(1)
-        return observed(self.operator, self.measurement, 0, Reading(self.sigma, slope, centre))
+        return Problem.of(
+            self.operator, self.measurement, 0, NoiseEstimate(self.sigma, slope, centre)
+        )
 
     def shard(self, rank: int, ranks: int) -> "Batch":
         tensors = {k: v[rank::ranks] for k, v in vars(self).items() if isinstance(v, Tensor)}
@@ -60,7 +63,7 @@ class Simulator:
         patch: Shape,
         operator: Operator,
         noise: Noise,
-        scaling: Scaling,
+        normalisation: Normalisation,
         device: torch.device,
         seed: int,
     ) -> None:
@@ -68,7 +71,7 @@ class Simulator:
         self.patch = patch
         self.operator = operator
         self.noise = noise
-        self.scaling = scaling
+        self.normalisation = normalisation
         self.device = device
         self.rng = np.random.default_rng(seed)
         self.generator = torch.Generator(device).manual_seed(seed)
@@ -88,7 +91,7 @@ class Simulator:
 
     @torch.no_grad()
     def draw(
-        self, size: int, noise: Noise | None = None, alter: float = 0.0, power: float = 2
+        self, size: int, noise: Noise | None = None, augment: float = 0.0, power: float = 2
     ) -> Batch:
         """`size` items, of which a share `alter` are flipped and turned at random.
 
@@ -100,44 +103,46 @@ class Simulator:
         indices = self.queue[:size].tolist()
         self.queue = self.queue[size:]
         operator = self.operator.draw(self.rng, self.patch)
-        altered = self.rng.random(size) < alter
-        signal, clean = self.measure(operator, indices, altered)
-        family = isinstance(self.operator, Family)
+        augmented = self.rng.random(size) < augment
+        signal, clean = self.measure(operator, indices, augmented)
+        family = self.operator.is_family
         flat = operator.flat_response(self.patch, self.device) if family else self.flat
-        level = (noise or self.noise).in_units_of(self.scaling.std)
+        level = (noise or self.noise).in_units_of(self.normalisation.std)
         whole = self.examples.shapes == {self.patch}
         if whole and clean[0].numel() < 16:  # so few values have no range of their own
             clean_range = self._set_range.expand(size)
         elif whole or not self.noise.relative:
-            clean_range = self.scaling.measured_range(clean, flat)
+            clean_range = self.normalisation.measured_range(clean, flat)
         else:
             clean_range = torch.cat([self._whole_range(index) for index in indices])
         fraction = self.floats((self.rng.permutation(size) + self.rng.random(size)) / size) ** power
-        reading = clean + self.scaling.zero(flat) if level.gain else clean
+        reading = clean + self.normalisation.zero(flat) if level.gain else clean
         added, sigma = level.draw(reading, clean_range, fraction, self.generator)
         measurement = clean + added
         for item in measurement:
-            if (holes := operator.holes(self.rng, spatial_shape(clean))) is None:
+            if (holes := operator.draw_missing(self.rng, spatial_shape(clean))) is None:
                 break
             item[:, torch.from_numpy(holes)] = torch.nan
         slope = level.slope(fraction) if level.gain else None
-        return Batch(signal, measurement, sigma, clean_range, self.floats(altered), operator, slope)
+        return Batch(
+            signal, measurement, sigma, clean_range, self.floats(augmented), operator, slope
+        )
 
     def measure(
-        self, operator: Operator, indices: list[int], altered: np.ndarray
+        self, operator: Operator, indices: list[int], augmented: np.ndarray
     ) -> tuple[Tensor, Tensor]:
         """The signals, and their clean measurements."""
-        margin = operator.margin(len(self.patch))
-        scene = self.scenes(indices, altered, margin)
+        margin = operator.scene_margin(len(self.patch))
+        scene = self.scenes(indices, augmented, margin)
         return fourier.crop(scene, self.patch, margin), operator.observe(scene)
 
-    def scenes(self, indices: list[int], altered: Any, margin: Shape) -> Tensor:
+    def scenes(self, indices: list[int], augmented: Any, margin: Shape) -> Tensor:
         if not any(margin) and self._resident is not None:
             scenes = self._resident[upload(indices, self.device)]
         else:
             cut = [self.examples.scene(index, self.patch, margin, self.rng) for index in indices]
-            scenes = self.scaling.inward(np.stack(cut), self.device)
-        return self._altered(scenes, altered, margin) if any(altered) else scenes
+            scenes = self.normalisation.normalise(np.stack(cut), self.device)
+        return self._augmented(scenes, augmented, margin) if any(augmented) else scenes
 
     def floats(self, values: Any) -> Tensor:
         return upload(values, self.device, torch.float32)
@@ -149,12 +154,12 @@ class Simulator:
         fits = examples.shapes == {self.patch} and examples.pixels * examples.channels <= _RESIDENT
         if not (fits and hardware.queued(self.device)):
             return None
-        return self.scaling.inward(np.stack(examples.signals), self.device)
+        return self.normalisation.normalise(np.stack(examples.signals), self.device)
 
-    def _altered(self, scenes: Tensor, altered: Any, margin: Shape) -> Tensor:
+    def _augmented(self, scenes: Tensor, augmented: Any, margin: Shape) -> Tensor:
         if self.is_vector:
             return scenes
-        coins = (self.rng.random((scenes.ndim, len(scenes))) < 0.5) & altered
+        coins = (self.rng.random((scenes.ndim, len(scenes))) < 0.5) & augmented
         turn, shuffle, *flips = (per_item(x, scenes) for x in upload(coins, self.device))
         for axis, flip in enumerate(flips, start=2):
             scenes = scenes.flip(axis).where(flip, scenes)
@@ -169,13 +174,13 @@ class Simulator:
     @property
     def is_vector(self) -> bool:
         """Whether the signal is a plain list of numbers, in which neighbours need not be alike."""
-        return len(self.patch) == 1 and self.patch[0] <= (15 if self.operator.regular else 64)
+        return len(self.patch) == 1 and self.patch[0] <= (15 if self.operator.gridded else 64)
 
     @functools.cached_property
     def _set_range(self) -> Tensor:
         some = list(range(min(len(self.examples), 1024)))
         clean = self.measure(self.operator, some, np.zeros(len(some), bool))[1]
-        return self.scaling.measured_range(clean.flatten()[None], self.flat.new_zeros(()))
+        return self.normalisation.measured_range(clean.flatten()[None], self.flat.new_zeros(()))
 
     def _measure_range(self, index: int) -> Tensor:
         signal = self.examples.signals[index]
@@ -185,21 +190,23 @@ class Simulator:
             slice(start := max(n - side, 0) // 2, start + min(n, side) // step * step)
             for n, step in zip(
                 signal.shape[1:],
-                operator.stride(len(self.patch)) or (1,) * len(self.patch),
+                operator.sampling_stride(len(self.patch)) or (1,) * len(self.patch),
                 strict=True,
             )
         ]
-        clean = operator(self.scaling.inward(signal[(None, ..., *box)], self.device))
-        return self.scaling.measured_range(clean, clean.new_ones(()))
+        clean = operator(self.normalisation.normalise(signal[(None, ..., *box)], self.device))
+        return self.normalisation.measured_range(clean, clean.new_ones(()))
 
 
 class Pairs(Simulator):
     """Draws from given measurements, one for each example, in place of an operator."""
 
-    measurements: Examples
+    def __init__(self, measurements: Examples, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.measurements = measurements
 
     def measure(
-        self, operator: Operator, indices: list[int], altered: np.ndarray
+        self, operator: Operator, indices: list[int], augmented: np.ndarray
     ) -> tuple[Tensor, Tensor]:
         seed = self.rng.integers(2**62)
         alike = self.measurements.shapes == self.examples.shapes
@@ -211,10 +218,12 @@ class Pairs(Simulator):
         measured = patches(
             self.measurements, self.patch if alike else min(self.measurements.shapes)
         )
-        signal = self.scaling.inward(patches(self.examples, self.patch), self.device)
-        altered[:] = False
-        return signal, self.scaling.inward(measured, self.device, self.flat)
+        signal = self.normalisation.normalise(patches(self.examples, self.patch), self.device)
+        augmented[:] = False
+        return signal, self.normalisation.normalise(measured, self.device, self.flat)
 
     def _measure_range(self, index: int) -> Tensor:
-        whole = float(np.ptp(self.measurements.signals[index].astype(float))) / self.scaling.std
+        whole = (
+            float(np.ptp(self.measurements.signals[index].astype(float))) / self.normalisation.std
+        )
         return torch.tensor([whole], device=self.device)

@@ -1,10 +1,16 @@
-"""One module a format. It has `read(path, key, split)` and, if it holds floats, `write`."""
+"""File formats, by suffix.
+
+A format has `read(path, key, split)`, which gives a `Signal`. If it holds floats, it also has
+`write(path, array, axes, metadata)`. The built-in ones are modules, imported on first use.
+"""
 
 import importlib
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from dawnsi.errors import InputError
+from dawnsi.registry import FORMATS
 
 MODULES = {
     **dict.fromkeys((".npy", ".npz"), "numpy_files"),
@@ -17,15 +23,28 @@ MODULES = {
     ".nc": "netcdf",
     **dict.fromkeys((".csv", ".tsv", ".txt"), "table"),
 }
+FORMATS.add_built_in({suffix[1:]: module for suffix, module in MODULES.items()})
 
 
 def suffix_of(path: Path) -> str:
-    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    """In lower case. A double one, such as .nii.gz, counts if a format has it."""
+    double = "".join(path.suffixes[-2:]).lower()
+    return double if len(path.suffixes) > 1 and is_known(double) else path.suffix.lower()
 
 
-def module_for(suffix: str) -> ModuleType:
-    name = MODULES[suffix]
-    return needed(f"dawnsi.io.formats.{name}", name)
+def is_known(suffix: str) -> bool:
+    return suffix[1:] in FORMATS or suffix[1:] in FORMATS.names()
+
+
+def known_suffixes() -> str:
+    return ", ".join(f".{name}" for name in FORMATS.names())
+
+
+def module_for(suffix: str) -> Any:
+    """The built-in module, or the plug-in, for a suffix that `is_known`."""
+    if suffix in MODULES:
+        return needed(f"dawnsi.io.formats.{MODULES[suffix]}", MODULES[suffix])
+    return FORMATS.require(suffix[1:])
 
 
 def needed(module: str, extra: str) -> ModuleType:

@@ -10,7 +10,7 @@ from pydicom import pixels
 
 from dawnsi import memory
 from dawnsi.errors import InputError
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import Signal, SpatialMetadata
 from dawnsi.layout import check_size
 
 _TO_NIFTI = np.diag([-1.0, -1, 1, 1])  # DICOM counts towards the left and the back
@@ -56,16 +56,16 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         )
         affine = _TO_NIFTI @ np.vstack([np.c_[*columns, data.ImagePositionPatient], [0, 0, 0, 1]])
     unit = "HU" if data.get("Modality") == "CT" else ""
-    frame = Frame(
+    metadata = SpatialMetadata(
         spacing, "mm" * bool(spacing), unit, affine, {"series": data.get("SeriesInstanceUID")}
     )
     axes = "Z" * (frames > 1) + "YX"
-    return Signal(str(path), array, axes + "C" * (array.ndim > len(axes)), frame=frame)
+    return Signal(str(path), array, axes + "C" * (array.ndim > len(axes)), metadata=metadata)
 
 
 def volume(slices: Sequence[Signal]) -> Signal | None:
     """The slices of one series in their order through the body, if they are a stack of planes."""
-    affines = [x.frame.affine for x in slices]
+    affines = [x.metadata.affine for x in slices]
     alike = all(
         a is not None and np.allclose(a[:3, :2], affines[0][:3, :2], atol=1e-3) for a in affines
     )
@@ -87,9 +87,9 @@ def volume(slices: Sequence[Signal]) -> Signal | None:
     array = memory.allocate((len(slices), *first.array.shape), first.array.dtype, on_disk=True)
     for target, index in zip(array, order, strict=True):
         target[:] = slices[index].array
-    affine = first.frame.affine.copy()
+    affine = first.metadata.affine.copy()
     affine[:3, 2] = (affines[order[-1]][:3, 3] - affine[:3, 3]) / len(gaps)
-    frame = replace(
-        first.frame, spacing=first.frame.spacing | {"Z": float(gaps.mean())}, affine=affine
+    metadata = replace(
+        first.metadata, spacing=first.metadata.spacing | {"Z": float(gaps.mean())}, affine=affine
     )
-    return replace(first, array=array, axes="ZYX", frame=frame)
+    return replace(first, array=array, axes="ZYX", metadata=metadata)

@@ -9,7 +9,7 @@ import numpy as np
 from dawnsi import memory
 from dawnsi.errors import InputError
 from dawnsi.io.formats import picked
-from dawnsi.io.signal import MICRONS, Frame, Signal
+from dawnsi.io.signal import MICRONS, Signal, SpatialMetadata
 from dawnsi.layout import check_size
 
 _SCAN = "exchange/data"
@@ -38,9 +38,11 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
             return _scan(path, file["exchange"], array, axes)
         sizes = np.ravel(dataset.attrs.get("element_size_um", ())).tolist()
         spacing = dict(zip("XYZ", reversed(sizes), strict=False))
-        frame = Frame(spacing, "µm" * bool(spacing), _text(dataset.attrs.get("units", "")))
+        metadata = SpatialMetadata(
+            spacing, "µm" * bool(spacing), _text(dataset.attrs.get("units", ""))
+        )
     named = len(axes) == array.ndim and set(axes) <= set("STZYXC")
-    return Signal(str(path), array, axes if named else None, frame=frame)
+    return Signal(str(path), array, axes if named else None, metadata=metadata)
 
 
 def _scan(path: Path, group: h5py.Group, array: np.ndarray, order: str) -> Signal:
@@ -64,7 +66,7 @@ def _scan(path: Path, group: h5py.Group, array: np.ndarray, order: str) -> Signa
     return Signal(str(path), by_row(array), "ZYX", scan=scan | {"counts": True})
 
 
-def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
+def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset(path.stem, array.shape, array.dtype)
         step = max(1, 2**22 // array[0].size)
@@ -72,10 +74,10 @@ def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
             dataset[start : start + step] = array[start : start + step]
             memory.release(array)
         dataset.attrs["axes"] = axes
-        if frame.value_unit:
-            dataset.attrs["units"] = frame.value_unit
-        if frame.length_unit in MICRONS and "X" in frame.spacing:
-            dataset.attrs["element_size_um"] = [frame.lengths_in("µm").get(a, 1) for a in "ZYX"]
+        if metadata.value_unit:
+            dataset.attrs["units"] = metadata.value_unit
+        if metadata.length_unit in MICRONS and "X" in metadata.spacing:
+            dataset.attrs["element_size_um"] = [metadata.lengths_in("µm").get(a, 1) for a in "ZYX"]
 
 
 def _text(value: Any) -> str:

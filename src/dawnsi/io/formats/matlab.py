@@ -9,7 +9,7 @@ import scipy.io
 
 from dawnsi.errors import InputError
 from dawnsi.io.formats import needed, picked
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import Signal, SpatialMetadata
 
 
 def read(path: Path, key: str | None, split: str | None) -> Signal:
@@ -40,8 +40,8 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         "distance": facts["distanceSourceDetector"],
         "pitch": facts.get("pixelSizePost", facts["pixelSize"]),
     }
-    frame = Frame(length_unit=facts.get("distanceUnit", ""))
-    return Signal(str(path), fields[key], "YX", frame=frame, scan={"operator": geometry})
+    metadata = SpatialMetadata(length_unit=facts.get("distanceUnit", ""))
+    return Signal(str(path), fields[key], "YX", metadata=metadata, scan={"operator": geometry})
 
 
 def _signal(path: Path, array: Any) -> Signal:
@@ -59,7 +59,7 @@ def _flattened(struct: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
             yield prefix + name, value
 
 
-def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
+def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     if array.nbytes >= 2**31:
         raise InputError("A MATLAB file holds up to 2 GB. Use --format h5, which MATLAB reads too.")
     name = path.stem if path.stem.isidentifier() and path.stem.isascii() else "data"

@@ -8,7 +8,7 @@ import xarray
 
 from dawnsi import memory
 from dawnsi.io.formats import picked
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import Signal, SpatialMetadata
 from dawnsi.layout import check_size
 
 _NAMES = {"T": "t|time.*", "Z": "z|depth|height|p?lev.*", "Y": "y|lat.*", "X": "x|lon.*"}
@@ -34,16 +34,16 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
     spare = (letter for letter in "XYZTSSS" if letter not in named)
     axes = "".join(reversed([letter or next(spare) for letter in reversed(named)]))
     native = {"netcdf": (variable.dims, coordinates)}
-    frame = Frame(value_unit=str(variable.attrs.get("units", "")), native=native)
-    return Signal(str(path), array, axes, frame=frame)
+    metadata = SpatialMetadata(value_unit=str(variable.attrs.get("units", "")), native=native)
+    return Signal(str(path), array, axes, metadata=metadata)
 
 
-def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
-    names, coordinates = frame.native.get("netcdf", ((), xarray.Dataset()))
+def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
+    names, coordinates = metadata.native.get("netcdf", ((), xarray.Dataset()))
     usual = {"S": "example", "R": "sample", "C": "channel", "T": "time"}
     own = iter(names if len(names) == len(axes.replace("R", "")) else ())
     dims = [(axis != "R" and next(own, None)) or usual.get(axis, axis.lower()) for axis in axes]
     sizes = dict(zip(dims, array.shape, strict=True))
     kept = {name: x for name, x in coordinates.coords.items() if x.sizes.items() <= sizes.items()}
-    units = {"units": frame.value_unit} if frame.value_unit else {}
+    units = {"units": metadata.value_unit} if metadata.value_unit else {}
     xarray.DataArray(array, kept, dims, path.stem, units).to_netcdf(path, engine="h5netcdf")

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 
 from dawnsi import memory
-from dawnsi.io.signal import MICRONS, Frame, Signal
+from dawnsi.io.signal import MICRONS, Signal, SpatialMetadata
 from dawnsi.layout import check_size
 
 
@@ -36,24 +36,24 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
     axes = "XYZTC"[: array.ndim]
     spacing = dict(zip("XYZT", map(float, image.header.get_zooms()), strict=False))
     unit = image.header.get_xyzt_units()[0].replace("unknown", "")
-    frame = Frame(spacing, unit, affine=image.affine, native={"nifti": image.header})
-    return Signal(str(path), array, axes, frame=frame)
+    metadata = SpatialMetadata(spacing, unit, affine=image.affine, native={"nifti": image.header})
+    return Signal(str(path), array, axes, metadata=metadata)
 
 
-def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
+def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     """Space comes first, and then time, samples, examples and colour."""
     order = sorted(range(len(axes)), key=lambda i: "XYZTSRC".index(axes[i]))
     array = array.transpose(order)
     space = sum(axis in "XYZ" for axis in axes)
     if array.ndim > space:
         array = np.expand_dims(array, tuple(range(space, 3)))
-    small = MICRONS.get(frame.length_unit, 1e3) < 1e3
-    affine = frame.affine
+    small = MICRONS.get(metadata.length_unit, 1e3) < 1e3
+    affine = metadata.affine
     unit = "micron" if small else "mm"
     if affine is None:
-        affine = np.diag([*(frame.lengths_in(unit).get(axis, 1) for axis in "XYZ"), 1])
-    image = nibabel.Nifti1Image(array, affine, frame.native.get("nifti"), dtype=array.dtype)
+        affine = np.diag([*(metadata.lengths_in(unit).get(axis, 1) for axis in "XYZ"), 1])
+    image = nibabel.Nifti1Image(array, affine, metadata.native.get("nifti"), dtype=array.dtype)
     image.header["cal_min"] = image.header["cal_max"] = 0
-    if frame.length_unit in MICRONS and "nifti" not in frame.native:
+    if metadata.length_unit in MICRONS and "nifti" not in metadata.native:
         image.header.set_xyzt_units(unit, image.header.get_xyzt_units()[1])
     image.to_filename(path)

@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 from dawnsi import memory
 from dawnsi.io.formats import picked, suffix_of
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import Signal, SpatialMetadata
 from dawnsi.layout import check_size
 
 
@@ -39,7 +39,7 @@ def _unpacked(path: Path, member: IO[bytes]) -> np.ndarray:
     return flat.reshape(shape, order="F" if fortran else "C")
 
 
-def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
+def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     def put(file: Any) -> None:
         header = {"descr": npy.dtype_to_descr(array.dtype), "fortran_order": False}
         npy.write_array_header_1_0(file, header | {"shape": array.shape})

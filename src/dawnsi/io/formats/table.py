@@ -11,7 +11,7 @@ import numpy as np
 
 from dawnsi.errors import InputError
 from dawnsi.io.formats import picked
-from dawnsi.io.signal import Frame, Signal
+from dawnsi.io.signal import Signal, SpatialMetadata
 
 _MOST_BYTES = 2**28
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -67,10 +67,12 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         )
         for i in leading
     ]
-    frame = Frame(native={"table": (shown, [names[i] for i in columns])})
+    metadata = SpatialMetadata(native={"table": (shown, [names[i] for i in columns])})
     if len(columns) == 1:
-        return Signal(str(path), values[:, columns[0]], "X", frame=frame)
-    return Signal(str(path), values[:, columns], "XS" if header or leading else None, frame=frame)
+        return Signal(str(path), values[:, columns[0]], "X", metadata=metadata)
+    return Signal(
+        str(path), values[:, columns], "XS" if header or leading else None, metadata=metadata
+    )
 
 
 def _rows(path: Path, text: str) -> list[Row]:
@@ -210,11 +212,11 @@ def _check_steps(path: Path, name: str, column: np.ndarray, lines: list[int]) ->
         )
 
 
-def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
+def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     """One column for each signal and sample, after the input's coordinates."""
     if array.ndim > 2 and "Y" in axes:
         raise InputError("A CSV file holds 1D signals or one picture. Use --format npy.")
-    leading, names = frame.native.get("table", ([], []))
+    leading, names = metadata.native.get("table", ([], []))
     values = (
         array
         if "Y" in axes

@@ -10,7 +10,7 @@ import tifffile
 from dawnsi import memory
 from dawnsi.errors import InputError, format_shape
 from dawnsi.io.formats.pictures import PICTURE
-from dawnsi.io.signal import Frame, Signal, conversion
+from dawnsi.io.signal import Signal, SpatialMetadata, conversion
 from dawnsi.layout import MAX_PIXELS, check_size
 
 _UNITS = {tifffile.RESUNIT.CENTIMETER: "cm", tifffile.RESUNIT.INCH: "inch"}
@@ -49,10 +49,10 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
             named = None
         elif axes == "YXS" and (pixels.shape[-1] == 3 or any(page.extrasamples)):
             named = PICTURE
-        return Signal(str(path), pixels, named, frame=_frame(file))
+        return Signal(str(path), pixels, named, metadata=_spatial_metadata(file))
 
 
-def _frame(file: tifffile.TiffFile) -> Frame:
+def _spatial_metadata(file: tifffile.TiffFile) -> SpatialMetadata:
     if file.is_ome:
         image = tifffile.xml2dict(file.ome_metadata or "")["OME"]["Image"]
         pixels = (image[0] if isinstance(image, list) else image)["Pixels"]
@@ -61,7 +61,7 @@ def _frame(file: tifffile.TiffFile) -> Frame:
         unit = pixels.get("PhysicalSizeXUnit", "µm") if "X" in spacing else ""
         for axis in spacing.keys() & {"Y", "Z"}:
             spacing[axis] *= conversion(pixels.get(f"PhysicalSize{axis}Unit", "µm"), unit)
-        return Frame(spacing, unit, native={"tiff": "ome"})
+        return SpatialMetadata(spacing, unit, native={"tiff": "ome"})
     page = file.pages.first
     facts = file.imagej_metadata or {}
     spacing = {a: float(facts[k]) for a, k in (("Z", "spacing"), ("T", "finterval")) if k in facts}
@@ -71,12 +71,12 @@ def _frame(file: tifffile.TiffFile) -> Frame:
     for axis in spacing.keys() & {"Y", "Z"}:
         own = str(facts.get(f"{axis.lower()}unit", unit)).replace("\\u00B5", "µ")
         spacing[axis] *= conversion(own, unit)
-    return Frame(
+    return SpatialMetadata(
         spacing, unit * bool(spacing), "" if facts.get("cf") else str(facts.get("vunit", ""))
     )
 
 
-def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
+def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     """As an ImageJ hyperstack if the axes and the spacing call for one, or OME if the input was."""
     if "Y" in axes and axes.index("X") < axes.index("Y"):
         order = sorted(range(len(axes)), key=lambda i: "SRTZYXC".index(axes[i]))
@@ -86,10 +86,10 @@ def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
     named = axes[:-1] + "S" if colour else axes
     named = named[:-1].replace("S", "I") + named[-1] if colour else named.replace("S", "I")
     options: dict[str, Any] = {"metadata": {"axes": named}}
-    if {"X", "Y"} <= frame.spacing.keys():
-        options["resolution"] = (1 / frame.spacing["X"], 1 / frame.spacing["Y"])
-    if frame.spacing or frame.value_unit or set(axes) & {"T", "Z"}:
-        options |= _hyperstack(array, axes, frame)
+    if {"X", "Y"} <= metadata.spacing.keys():
+        options["resolution"] = (1 / metadata.spacing["X"], 1 / metadata.spacing["Y"])
+    if metadata.spacing or metadata.value_unit or set(axes) & {"T", "Z"}:
+        options |= _hyperstack(array, axes, metadata)
         if "order" in options:
             array = array.transpose(options.pop("order"))
             colour = False
@@ -112,7 +112,7 @@ def write(path: Path, array: np.ndarray, axes: str, frame: Frame) -> None:
         file.writelines(pages)
 
 
-def _hyperstack(array: np.ndarray, axes: str, frame: Frame) -> dict[str, Any]:
+def _hyperstack(array: np.ndarray, axes: str, metadata: SpatialMetadata) -> dict[str, Any]:
     """Viewers know T, Z, C, Y and X. Examples and samples take whichever of T and Z is free."""
     free = [axis for axis in "TZ" if axis not in axes]
     counting = [axis for axis in axes if axis in "SR"]
@@ -121,18 +121,18 @@ def _hyperstack(array: np.ndarray, axes: str, frame: Frame) -> dict[str, Any]:
     named = axes.translate(str.maketrans(dict(zip(counting, free, strict=False))))
     order = sorted(range(len(axes)), key=lambda i: "TZCYX".index(named[i]))
     facts: dict[str, Any] = {"axes": "".join(named[i] for i in order)}
-    spacing = {axis: x for axis, x in frame.spacing.items() if axis in axes}
-    ome = frame.native.get("tiff") == "ome" or array.dtype != np.float32
+    spacing = {axis: x for axis, x in metadata.spacing.items() if axis in axes}
+    ome = metadata.native.get("tiff") == "ome" or array.dtype != np.float32
     if ome or math.prod(array.shape) >= 2**30:
         for axis, x in spacing.items():
             key = "TimeIncrement" if axis == "T" else f"PhysicalSize{axis}"
             facts |= {key: x} | (
-                {f"{key}Unit": _ome_unit(frame.length_unit)} if axis != "T" else {}
+                {f"{key}Unit": _ome_unit(metadata.length_unit)} if axis != "T" else {}
             )
         return {"ome": True, "metadata": facts, "order": order}
-    unit = frame.length_unit.replace("µ", "\\u00B5")
+    unit = metadata.length_unit.replace("µ", "\\u00B5")
     known = {"spacing": spacing.get("Z"), "finterval": spacing.get("T"), "unit": unit}
-    known |= {"vunit": frame.value_unit}
+    known |= {"vunit": metadata.value_unit}
     facts |= {key: x for key, x in known.items() if x and str(x).isascii() and str(x).isprintable()}
     return {"imagej": True, "metadata": facts, "order": order}
 

@@ -1,0 +1,58 @@
+"""Say what a user would otherwise have to find in a solve's summary."""
+
+from typing import Any
+
+import numpy as np
+
+from dawnsi.cli.console import note
+
+_QUANTITIES = {
+    "noise": "Noise std",
+    "gain": "Its variance grows with the signal at the gain",
+    "steps": "Steps",
+}
+
+
+def tell(summary: dict[str, Any]) -> None:
+    _tell_quantities(summary)
+    if summary["missing"]:
+        note(f"Missing values: {summary['missing']:,}")
+    _tell_verdicts(summary)
+    if summary["model"]["error bars"] == "not calibrated":
+        note("Warning: this method's error bars are not calibrated. Those of the method dawn are.")
+    if "region" in summary:
+        _tell_region(summary["region"], alone=len(summary["measurements"]) == 1)
+
+
+def _tell_quantities(summary: dict[str, Any]) -> None:
+    """The median over the measurements."""
+    for name, label in _QUANTITIES.items():
+        values = np.array([item[name] for item in summary["measurements"] if name in item], float)
+        if np.isfinite(values).any():
+            source = f" ({summary['noise_from']})" if name == "noise" else ""
+            note(f"{label}: {np.nanmedian(values):.3g}{source}")
+
+
+def _tell_verdicts(summary: dict[str, Any]) -> None:
+    items = summary["measurements"]
+    outcomes = {"widened": "given wider error bars", "refused": "refused, and left as NaN"}
+    if summary["verdict"]["forced"]:
+        outcomes["refused"] = "forced, and cannot be trusted"
+    for status, outcome in outcomes.items():
+        if found := [index for index, item in enumerate(items) if item["status"] == status]:
+            first = items[found[0]]
+            note(
+                f"Warning: {len(found)} of {len(items)} {outcome}. "
+                f"No. {found[0]} ({first['file']}): {first['reason']}"
+            )
+
+
+def _tell_region(region: dict[str, Any], alone: bool) -> None:
+    note(f"Region: {region['pixels']:,} pixels")
+    for name in ("mean", "area_above_threshold"):
+        if alone and name in region:
+            facts = (
+                f"{key} {np.array2string(np.array(value), precision=4)}"
+                for key, value in region[name].items()
+            )
+            note(f"Region {name}: {', '.join(facts)}".replace("_", " "))

@@ -1,0 +1,87 @@
+"""From an array of measurements to its `Posterior`."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from dawnsi.calibration import Verdict
+from dawnsi.errors import NotApplicableError
+from dawnsi.inference import pipeline
+from dawnsi.inference.channels import ByChannel
+from dawnsi.inference.plan import Options, Plan
+from dawnsi.inference.resolve import resolve
+from dawnsi.inference.solution import BatchSolution
+from dawnsi.inference.solver import Solver
+from dawnsi.layout import Layout, as_array
+from dawnsi.posterior import Posterior
+from dawnsi.progress import Progress, no_progress
+
+_SMALLEST_TILE = 2**12  # pixels
+
+
+def solve_array(
+    solver: Solver,
+    measurement: Any,
+    options: Options,
+    axes: str | None = None,
+    progress: Progress = no_progress,
+) -> Posterior:
+    """For an array or a tensor as the user has it. Unless forced, too many refusals are raised."""
+    array = as_array(measurement, "The measurement", allow_missing=True)
+    axes = axes or solver.measurement_axes(array.shape)
+    layout = Layout.of(array.shape, axes, solver.measured_ndim)
+    batch = layout.to_batch(array)
+    posterior = solve_chunk(resolve(solver, batch, options), batch, layout, progress, measurement)
+    if not options.force:
+        check_refusals(posterior.verdicts)
+    return posterior
+
+
+def solve_chunk(
+    plan: Plan,
+    measurements: np.ndarray,
+    layout: Layout,
+    progress: Progress,
+    template: Any = None,
+    first: int = 0,
+) -> Posterior:
+    """For `measurements`, (N, C, *spatial), that are the items from `first` on of a stack.
+
+    Results have the type of `template`, and a layout like the measurements' `layout`.
+    """
+    signal = plan.signal
+    layout = layout.for_size(len(signal.shape), signal.channels, plan.measured.channels)
+    while True:
+        try:
+            solved = pipeline.solve(plan, measurements, plan.options)
+            solution = BatchSolution(plan, measurements, layout, solved, progress)
+            break
+        except torch.OutOfMemoryError:
+            plan = _with_smaller_tiles(plan)
+    joined = ByChannel(solution, signal.channels) if plan.by_channel else solution
+    return Posterior(joined, layout, template, plan.solver.operator, first)
+
+
+def check_refusals(verdicts: list[Verdict]) -> None:
+    """Raise if over half of the measurements are refused."""
+    refused = [verdict for verdict in verdicts if verdict.status == "refused"]
+    if 2 * len(refused) <= len(verdicts):
+        return
+    which = "this measurement"
+    if len(verdicts) > 1:
+        which = f"{len(refused)} of the {len(verdicts)} measurements"
+    raise NotApplicableError(
+        f"The model does not apply to {which}. {refused[0].reason} To go on regardless, use "
+        "--force (force=True)."
+    )
+
+
+def _with_smaller_tiles(plan: Plan) -> Plan:
+    pixels = min(plan.tile_pixels, math.prod(plan.signal.shape)) // 2
+    if pixels < _SMALLEST_TILE or not plan.solver.operator.local:
+        raise MemoryError from None
+    side = int(pixels ** (1 / len(plan.signal.shape)))
+    return replace(plan, options=replace(plan.options, tile=side))

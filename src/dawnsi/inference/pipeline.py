@@ -1,0 +1,53 @@
+"""The whole solve. The command line, Python, `evaluate` and calibration all go through it."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dawnsi.hardware import runs
+from dawnsi.inference.calibrate import Calibrated, calibrate
+from dawnsi.inference.check import Report, check
+from dawnsi.inference.infer import infer, infer_tiles
+from dawnsi.inference.plan import Options, Plan
+from dawnsi.inference.prepare import Prepared, prepare
+from dawnsi.inference.resolve import resolve
+from dawnsi.inference.solver import Solver
+from dawnsi.inference.tiling import Tile
+from dawnsi.methods import Result
+
+
+class Solved(NamedTuple):
+    """One batch of a solve, with what each step gave."""
+
+    plan: Plan
+    items: slice
+    prepared: Prepared
+    first: Result
+    """The method's own result, which the checks examined."""
+    report: Report
+    calibrated: Calibrated
+    tiles: Iterable[tuple[Tile, Result]]
+    """The results that cover the signals. A large picture's are inferred on demand."""
+
+
+def solve(solver: Solver | Plan, measurements: np.ndarray, options: Options) -> Iterator[Solved]:
+    """Solve `measurements`, (N, C, *spatial) in the user's units, a batch at a time.
+
+    A large picture is prepared, inferred and checked on a few windows. Its tiles are then inferred
+    with what those found.
+    """
+    plan = resolve(solver, measurements, options)
+    measurements = plan.items_of(measurements)
+    for items in runs(len(measurements), plan.batch_size):
+        prepared = prepare(plan, measurements, items)
+        result = infer(plan, prepared.problem)
+        report = check(plan, prepared, result)
+        calibrated = calibrate(plan, prepared, result, report)
+
+        tiles: Iterable[tuple[Tile, Result]]
+        if plan.tiling.is_whole:
+            tiles = [(plan.tiling.tiles[0], calibrated.result)]
+        else:
+            tiles = infer_tiles(plan, measurements[items], calibrated.fitted)
+        yield Solved(plan, items, prepared, result, report, calibrated, tiles)

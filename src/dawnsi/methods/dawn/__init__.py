@@ -1,0 +1,1 @@
+"""The default method: a flow on the residual, in three forms that suit different operators."""

@@ -1,0 +1,1 @@
+"""The methods of the DAWN-SI paper, as published."""

@@ -1,0 +1,34 @@
+"""What a method gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+Sampler = Callable[[slice, Tensor], Tensor]
+"""From some of the items and white noise for them, (items, R, C, *spatial), to R posterior samples
+of each, less its mean."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A method's answer to a `Problem`, in its normalised units.
+
+    It owns whatever sampling can reuse, such as an encoding or Markov chains, so that the method
+    itself keeps nothing from one solve to the next.
+
+    Attributes:
+        mean: The posterior mean, (N, C, *spatial).
+        std: Its standard deviation at each pixel, from a method with `has_std`.
+        sampler: Draws deviations from the mean, if the method can.
+        hyperparameters: What the method estimated and would need again for a tile, each (N, ...).
+        details: What to report to the user, such as "steps", each (N, ...).
+        statistics: For the checks, each (N,): "gross_residual" and "chain_drift".
+    """
+
+    mean: Tensor
+    std: Tensor | None = None
+    sampler: Sampler | None = None
+    hyperparameters: Mapping[str, Tensor] = field(default_factory=dict)
+    details: Mapping[str, Tensor] = field(default_factory=dict)
+    statistics: Mapping[str, Tensor] = field(default_factory=dict)

@@ -1,0 +1,20 @@
+"""Random draws that do not depend on the batch that an item is in."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from dawnsi.fourier import Shape
+
+
+def noise_stream(
+    items: Tensor, shape: Shape | None = None, dtype: torch.dtype | None = None
+) -> Callable[[], Tensor]:
+    """A stream of white draws of `shape`, or the items' own, each seeded by its item alone."""
+    seeds = items.flatten(1)[:, 0].float().cpu().view(torch.int32).tolist()
+    streams = [torch.Generator().manual_seed(seed % 2**32) for seed in seeds]
+    shape = shape or items.shape[1:]
+    return lambda: torch.stack([torch.randn(shape, generator=g) for g in streams]).to(
+        items.device, dtype or items.dtype
+    )

@@ -1,0 +1,1 @@
+"""Methods that minimise or sample an energy: the misfit to the data plus a prior."""

@@ -1,0 +1,1 @@
+"""Blur: the convolution, its open border, random PSFs, and the estimate of an unknown width."""

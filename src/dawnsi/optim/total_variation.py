@@ -1,0 +1,88 @@
+"""min ½‖Ax − b‖²_w + μ Σ |∇x|, by near-circulant splitting (Ryu, Ko and Won, 2020).
+
+That is a primal-dual method whose primal step is a filter close to the inverse of the normal
+matrix. It converges as ADMM does, with no inner solve, for any linear operator.
+"""
+
+import torch
+from torch import Tensor
+
+from dawnsi import fourier, grids
+from dawnsi.linalg import item_mean, largest_eigenvalue, per_item
+from dawnsi.operators import System
+from dawnsi.optim.wiener import WienerFit
+
+_RELAXATION = 1.8
+_THRESHOLD = 3.0
+_SAFETY = 1.15
+_CHECK_EVERY, _SETTLED = 5, 0.03  # the RMS of step n, times √n, over the typical slope
+
+
+def total_variation(
+    fit: WienerFit, steps: int, weight: Tensor | None = None, floor: Tensor | None = None
+) -> Tensor:
+    """The signal, from the Wiener estimate on. Colours share their edges.
+
+    Args:
+        steps: The most to take.
+        weight: μ, (N,). The default follows from the noise level.
+        floor: The least that each item may be, or −∞.
+    """
+    system = fit.system
+    problem = fit.problem
+    x = fit.scene.clone()
+    weight = fit.tv_weight() if weight is None else weight
+    laplacian = grids.laplacian(system.grid, x)
+    beta = per_item(weight / (_THRESHOLD * fit.slope), x)
+    # The data's step is larger where the prior outweighs more of what is measured.
+    measured = (system.gram * laplacian).sqrt() + 1e-30
+    share = item_mean(measured * beta * laplacian / (beta * laplacian + system.gram + 1e-30))
+    share = share / measured.mean()
+    alpha = per_item((share if system.exact else share.square() / 2).clamp(1e-4, 1), x)
+    gamma = 0 if floor is None else beta * floor.isfinite()
+    gram = _bound(system, 0.1 * (beta / alpha).median() * (laplacian + 1e-3), x)
+    ease = (alpha * gram + beta * (laplacian + 1e-4) + gamma).reciprocal()
+    ease = ease.to(ease.dtype.to_complex())
+
+    alpha = per_item(alpha, problem.measurement)
+    keep = 1 / (1 + alpha / (1 if problem.weights is None else problem.weights))
+    misfit = torch.zeros_like(problem.measurement)
+    bound = torch.zeros_like(x)
+    edges = grids.differences(bound)
+    least = None if floor is None else floor.nan_to_num(neginf=0)
+    radius = per_item(weight, edges)
+    beta = per_item(beta, edges)
+    ahead = x
+    for number in range(1, steps + 1):
+        moved = torch.addcmul(misfit, alpha, system.forward(ahead) - problem.measurement)
+        misfit.lerp_(moved.mul_(keep), _RELAXATION)
+        field = grids.differences(ahead, system.ends).mul_(beta).add_(edges)
+        length = field.square().sum((1, 2), keepdim=True).sqrt_()
+        edges.lerp_(field.div_(length.div_(radius).clamp_(min=1)), _RELAXATION)
+        force = grids.add_transposed_differences(system.adjoint(misfit).clone(), edges)
+        if least is not None:
+            force += bound.lerp_((bound + gamma * (ahead - least)).clamp_(max=0), _RELAXATION)
+        step = fourier.apply_filter(force, ease)
+        ahead = torch.add(x, step, alpha=-2)
+        x.sub_(step, alpha=_RELAXATION)
+        if number % _CHECK_EVERY == 0:
+            size = item_mean(system.crop(step).square()).sqrt()
+            if (size * number**0.5 < _SETTLED * fit.slope).all():
+                break
+    x = system.crop(x.add_(step, alpha=_RELAXATION - 1))
+    return x if floor is None else x.maximum(floor)
+
+
+def _bound(system: System, slack: Tensor, like: Tensor) -> Tensor:
+    """A filter that AᵀA does not pass: a multiple of the system's own, plus `slack`."""
+    if system.exact:
+        return system.gram
+    root = (system.gram + slack).rsqrt()
+
+    def ratio(x: Tensor) -> Tensor:
+        x = system.adjoint(system.forward(fourier.apply_filter(x, root)))
+        return fourier.apply_filter(x, root)
+
+    white = torch.randn(1, *like.shape[1:], generator=torch.Generator().manual_seed(0)).to(like)
+    start = fourier.apply_filter(white, fourier.natural_spectrum(system.grid, like.device) ** 0.4)
+    return _SAFETY * largest_eigenvalue(ratio, start, 8) * (system.gram + slack)

@@ -1,0 +1,76 @@
+"""Error bars on a region of the signal."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from dawnsi.errors import InputError, format_shape
+from dawnsi.io import in_usual_order, read_one
+from dawnsi.posterior import Estimate, Posterior
+
+_REGION_SAMPLES = 100
+
+
+def read_region(path: str | os.PathLike[str], shape: tuple[int, ...]) -> np.ndarray:
+    """A mask of two values, of which the larger marks the region; or paint on a clear layer."""
+    mask, over_black = (in_usual_order(read_one(path, backdrop)) for backdrop in (1, 0))
+    if not np.array_equal(mask, over_black):
+        clearness = np.atleast_3d(mask)[..., 0] - np.atleast_3d(over_black)[..., 0].astype(float)
+        mask = clearness < clearness.max() / 2
+    if mask.shape != shape:
+        raise InputError(
+            f"The region {path} is {format_shape(mask.shape)}, but it must be one grey mask of "
+            f"the signal's size, {format_shape(shape)}."
+        )
+    if len(values := np.unique(mask)) > 2:
+        raise InputError(
+            f"The region {path} has {len(values)} different values. Save it with two: 0 outside "
+            "the region, and another inside."
+        )
+    if len(values) == 1:
+        raise InputError(f"The region {path} has one value throughout, so it marks nothing.")
+    return mask == values[-1]
+
+
+def region_summary(
+    posterior: Posterior, mask: np.ndarray | None, threshold: float | None, level: float, seed: int
+) -> dict[str, Any]:
+    """The region's mean in each channel and, with a threshold, how many of its pixels pass it."""
+    single = posterior.layout.single
+    shape = posterior.layout.to_batch(posterior.mean).shape[2:]
+    if mask is None:
+        mask = np.ones(shape, bool)
+    samples = max(_REGION_SAMPLES, math.ceil(2 / (1 - level)))
+
+    def quantities(signal: np.ndarray) -> np.ndarray:
+        inside = single.to_batch(signal)[0][:, mask]
+        return np.squeeze([inside.mean(1), (inside > (threshold or 0)).sum(1)])
+
+    both = posterior.statistic(quantities, samples, seed)
+    mean, area = (Estimate(both.values.take(i, both.axis + 1), both.axis) for i in range(2))
+
+    def describe(estimate: Estimate) -> dict[str, Any]:
+        values = (estimate.mean, estimate.std, *estimate.interval(level))
+        return {
+            k: v.tolist() for k, v in zip(("mean", "std", "lower", "upper"), values, strict=True)
+        }
+
+    summary: dict[str, Any] = {
+        "pixels": int(mask.sum()),
+        "samples": samples,
+        "mean": describe(mean),
+    }
+    if threshold is not None:
+        summary["threshold"] = threshold
+        summary["mean"]["probability_above_threshold"] = mean.probability_above(threshold).tolist()
+        summary["area_above_threshold"] = describe(area)
+    return summary
+
+
+def joined_regions(parts: list[Any]) -> Any:
+    """The summary of a whole stack, from those of its parts: lists run over the items."""
+    if isinstance(parts[0], dict):
+        return {key: joined_regions([part[key] for part in parts]) for key in parts[0]}
+    return [x for part in parts for x in part] if isinstance(parts[0], list) else parts[0]
