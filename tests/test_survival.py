@@ -83,13 +83,13 @@ def test_a_run_survives_every_signal_and_ends_as_an_unbroken_one(run, examples):
     assert not Path("cut.checkpoint").exists()
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_a_checkpoint_of_each_format_still_resumes(run, examples, version):
+@pytest.mark.parametrize(("version", "rate"), [(2, 0.01), (3, 0.016)])
+def test_a_checkpoint_of_each_format_still_resumes(run, examples, version, rate):
     shutil.copy(Path(__file__).parent / f"fixtures/format-{version}.checkpoint", "m.checkpoint")
     line = f"{TRAIN} --steps 12 -o m --resume"
     assert "muon_rate differs" in run(f"{line} --set schedule.muon_rate=0.5", status=2)
     run(line)
-    assert dawnsi.load("m").settings["schedule.muon_rate"] == 0.01
+    assert dawnsi.load("m").settings["schedule.muon_rate"] == rate
     record = dawnsi.load("m").metadata.training
     assert (record.steps, record.earlier_seconds > 0) == (12, True)
 
