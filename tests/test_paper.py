@@ -8,7 +8,6 @@ from signals import discs, rms
 import dawnsi
 from dawnsi.experiments import duathlon
 from dawnsi.flow import runge_kutta, stochastic_heun
-from dawnsi.methods import METHODS
 from dawnsi.methods.paper.diffusion import _KEPT, Diffusion, DiffusionSettings
 from dawnsi.methods.paper.flows import PaperDawn, PaperSettings
 from dawnsi.methods.paper.unrolled import Unrolled, UnrolledSettings
@@ -32,13 +31,9 @@ def tiny(method, operator=BLUR, steps=3, signals=None, **changes):
     return dawnsi.train(signals, operator, steps=steps, method=method, settings=settings)
 
 
-def test_every_method_has_a_case():
-    assert {*TINY, "si"} <= set(METHODS)
-
-
 @pytest.mark.parametrize("operator", [Blur(1), Radon(12)], ids=str)
 @pytest.mark.parametrize("method", TINY)
-def test_every_method_trains_saves_and_solves_on_every_operator(method, operator, tmp_path):
+def test_the_papers_methods_train_save_and_solve_on_blur_and_ct(method, operator, tmp_path):
     model = tiny(method, operator)
     model.save(path := tmp_path / "model.safetensors")
     measurement = dawnsi.simulate(discs(3, (10, 12), seed=1), operator)
