@@ -37,9 +37,13 @@ def add_up(tensors: Sequence[Tensor], divisor: float = 1) -> None:
     """Replace each tensor by its sum over the ranks, over `divisor`, in one message."""
     if size() > 1:
         flat = torch.cat([x.flatten() for x in tensors])
+        if not (flat.is_cuda and "nccl" in distributed.get_backend()):
+            flat = flat.cpu()  # gloo cannot read the memory of every device
         distributed.all_reduce(flat)
         for x, part in zip(
-            tensors, (flat / divisor).split([x.numel() for x in tensors]), strict=True
+            tensors,
+            (flat.to(tensors[0].device) / divisor).split([x.numel() for x in tensors]),
+            strict=True,
         ):
             x.copy_(part.view(x.shape))
 

@@ -18,11 +18,14 @@ def devices() -> list[torch.device]:
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
-    """The named device, or else CUDA, MPS or the CPU, whichever comes first."""
+    """The named device, or else CUDA if there is one, or else the CPU.
+
+    MPS must be asked for, since dawnsi has run only on a simulation of it.
+    """
     _keep_freed_memory()
     present = [device.type for device in devices()]
     if name is None or name == "auto":
-        return torch.device(present[1] if present[1:] else "cpu")
+        return torch.device("cuda" if "cuda" in present else "cpu")
     kind, _, index = str(name).partition(":")
     if kind not in present:
         raise InputError(f"There is no device '{name}' here. Use {' or '.join(present)}.")

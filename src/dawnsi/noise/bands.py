@@ -82,7 +82,7 @@ class Bands:
         """The likeliest factor on `natural_spectrum` for each signal, given the noise: (N,)."""
         ratio = (power / sigma[:, None].square()).clamp(max=1e12).float()
         strength = self._strength / self._strength.max().clamp(min=1e-30)
-        factors = torch.logspace(-1, 14, 241, device=power.device)
+        factors = torch.logspace(-1, 14, 241).to(power.device)
         profiles = 1 + factors[:, None] * strength
         cost = ratio @ (self.sizes / profiles).T + (self.sizes * profiles.log()).sum(1)
         return factors[cost.argmin(1)] * sigma.square() / self._strength.max().clamp(min=1e-30)
@@ -100,7 +100,7 @@ class Bands:
         unit = power.amax(1, keepdim=True).clamp(min=1e-30)
         power = (power / unit).clamp(min=1e-12)
         # The scale of the fit has a closed form, which leaves one search: over γ and a / σ².
-        ratios = torch.logspace(-3, 9, 97, device=power.device)[:, None]
+        ratios = torch.logspace(-3, 9, 97).to(power.device)[:, None]
         strength = strength / strength.max().clamp(min=1e-30)
         profiles = torch.cat([1 + ratios * strength**gamma for gamma in _STEEPNESS])
         variances = power @ (sizes / profiles).T / sizes.sum()

@@ -100,7 +100,7 @@ class Blocks:
         groups = self.level.argsort().tensor_split(_GROUPS)
         calm = [group[self.middle[group].argsort()[: -(-len(group) // 2)]] for group in groups]
         level, variance, middle = (
-            torch.stack([x[chosen].mean() for chosen in calm]).double()
+            torch.stack([x[chosen].mean() for chosen in calm]).cpu().double()
             for x in (self.level, self.high, self.middle)
         )
         return level, variance, middle < _WHITE * variance

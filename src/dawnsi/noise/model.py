@@ -123,7 +123,7 @@ class Noise:
             return per_item(sigma, level) * white, sigma
         gain = per_item(self.slope(fraction), level).clamp(min=1e-12)
         photons = (level - self.offset).clamp(min=0) / gain
-        shot = (torch.poisson(photons, generator) - photons) * gain
+        shot = (_poisson(photons, generator) - photons) * gain
         variance = sigma.square() + item_mean(photons * gain.square())
         return per_item(sigma, level) * white + shot, variance.sqrt()
 
@@ -143,3 +143,11 @@ class Noise:
         parts = {"gain": span(self.gain), "read": gaussian, "offset": f"{self.offset:g}"}
         stated = ",".join(f"{name}={text}" for name, text in parts.items() if text != "0")
         return f"poisson:{stated}".removesuffix(":")
+
+
+def _poisson(rates: Tensor, generator: torch.Generator) -> Tensor:
+    """MPS has no kernel for this, so there the CPU draws, from a seed that `generator` gives."""
+    if not rates.is_mps:
+        return torch.poisson(rates, generator)
+    seed = int(torch.randint(2**31 - 1, (), device=rates.device, generator=generator))
+    return torch.poisson(rates.cpu(), torch.Generator().manual_seed(seed)).to(rates.device)

@@ -49,8 +49,10 @@ class Sparse:
     def _product(self, vectors: Tensor) -> Tensor:
         """An embedding bag is a sparse product that every device has."""
         if (key := (vectors.dtype, vectors.device)) not in self._stored:
-            values, columns, starts = (torch.from_numpy(x).to(vectors.device) for x in self._parts)
-            self._stored = {key: [values.to(vectors.dtype), columns, starts]}
+            values, columns, starts = map(torch.from_numpy, self._parts)
+            self._stored = {
+                key: [x.to(vectors.device) for x in (values.to(vectors.dtype), columns, starts)]
+            }
         values, columns, starts = self._stored[key]
         return embedding_bag(
             columns,

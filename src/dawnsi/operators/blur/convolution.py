@@ -132,7 +132,8 @@ class Blur(Channelwise):
         gram = fourier.power(transfer)
         if not self.periodic:
             border = self._border
-            if not border or (border.frame, border.gram.type()) != (frame, gram.type()):
+            wanted = (frame, gram.dtype, gram.device)
+            if not border or (border.frame, border.gram.dtype, border.gram.device) != wanted:
                 kernel = self.kernel(len(frame))
                 symmetric = all(np.allclose(kernel, np.flip(kernel, a)) for a in range(len(frame)))
                 border = self._border = OpenBorder(gram, frame, grid, symmetric)
