@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from conftest import summary
 from signals import discs
 
 import dawnsi
@@ -100,3 +101,25 @@ def test_error_bars_hold_in_the_dark_and_in_the_light_under_photon_noise():
 def test_a_model_for_even_noise_widens_its_bars_for_photons(model):
     measurement = dawnsi.simulate(discs(1, (128, 128), seed=3)[0], model.operator, "poisson:gain=1")
     assert "grows with the signal" in model.solve(measurement).verdict.reason
+
+
+def test_each_channel_reports_its_own_gain(run):
+    scene = discs(1, (256, 256), seed=3)[0].astype(float)
+    stains = [dawnsi.simulate(g * scene, Blur(2), f"poisson:gain={g}", seed=g) for g in (1, 20)]
+    np.save("stains.npy", np.dstack(stains))
+    printed = run("solve stains.npy --operator blur:sigma=2 --method cgls -o out")
+    (item,) = summary()["measurements"]
+    assert item["gain"] == pytest.approx([1, 20], rel=0.12)
+    assert item["channel_noise"] == pytest.approx(np.sqrt(scene.mean()) * np.r_[1, 20], rel=0.05)
+    assert len(item["steps"]) == 2
+    assert f"gain, by channel: {item['gain'][0]:.3g}, {item['gain'][1]:.3g}" in printed
+    found = dawnsi.solve(np.dstack(stains), Blur(2), method="cgls")
+    assert found.details["gain"] == pytest.approx(item["gain"])
+
+
+def test_a_verdict_names_its_channel():
+    points = np.full((64, 64), 5.0)
+    points[10::20, 12::20] = 2000
+    scene = np.dstack([discs(1, (64, 64))[0], points])
+    reason = dawnsi.solve(dawnsi.simulate(scene, Blur(1.5), 2), Blur(1.5)).verdict.reason
+    assert "Channel 1: A few bright points" in reason

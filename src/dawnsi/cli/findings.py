@@ -25,12 +25,15 @@ def tell(summary: dict[str, Any]) -> None:
 
 
 def _tell_quantities(summary: dict[str, Any]) -> None:
-    """The median over the measurements."""
+    """The median over the measurements, for each channel if they were solved one by one."""
     for name, label in _QUANTITIES.items():
-        values = np.array([item[name] for item in summary["measurements"] if name in item], float)
+        items = [item for item in summary["measurements"] if name in item]
+        values = np.array([item.get(f"channel_{name}", item[name]) for item in items], float)
         if np.isfinite(values).any():
+            medians = np.ravel(np.ma.median(np.ma.masked_invalid(values), axis=0))
+            by_channel = ", by channel" if len(medians) > 1 else ""
             source = f" ({summary['noise_from']})" if name == "noise" else ""
-            note(f"{label}: {np.nanmedian(values):.3g}{source}")
+            note(f"{label}{by_channel}: {', '.join(f'{x:.3g}' for x in medians)}{source}")
 
 
 def _tell_verdicts(summary: dict[str, Any]) -> None:

@@ -23,7 +23,7 @@ def item_summaries(
     """`measured` is (N, C, *spatial)."""
     many = posterior.layout.many
     details = {name: (x if many else x[None]).tolist() for name, x in posterior.details.items()}
-    if not any(details["gain"]):
+    if not np.any(details["gain"]):
         del details["gain"], details["read"]
     noise = np.atleast_1d(posterior.noise).tolist()
     missing = np.isnan(measured).sum(tuple(range(1, measured.ndim))).tolist()
