@@ -53,8 +53,7 @@ def _without_kernel():
         return {backend.strip() for key in keys for backend in key.split(",")}
 
     missing = {name for name in table if "CPU" in backends(name) and "MPS" not in backends(name)}
-    missing = {x for x in missing if not any(key.startswith("Composite") for key in backends(x))}
-    return missing
+    return {x for x in missing if not any(key.startswith("Composite") for key in backends(x))}
 
 
 class _Rules(TorchDispatchMode):

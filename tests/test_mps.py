@@ -91,7 +91,7 @@ def test_every_method_trains_and_solves(name):
         (Matrix(scipy.sparse.csr_array(MATRIX)), None),
         (aslinearoperator(MATRIX), None),
     ],
-    ids=str,
+    ids=["photons", "mask", "ct", "composition", "sparse", "scipy"],
 )
 def test_training_saves_resumes_and_evaluates(operator, noise, tmp_path):
     options = {"settings": SMALL, "steps": 2, "device": "mps", "checkpoint": tmp_path / "run"}
@@ -108,13 +108,15 @@ def test_training_saves_resumes_and_evaluates(operator, noise, tmp_path):
 @pytest.mark.parametrize(
     ("operator", "noise"),
     [
-        (Blur(psf=np.tril(np.ones((5, 5))), background=0), "poisson:gain=2"),
+        ("psf", "poisson:gain=2"),
         ("radon:angles=10", "1%"),
         ("fanbeam:angles=10,source=200", "1%"),
     ],
     ids=str,
 )
 def test_pictures_solve_as_on_the_cpu(operator, noise, method):
+    if operator == "psf":
+        operator = Blur(psf=np.tril(np.ones((5, 5))), background=0)
     measurement = dawnsi.simulate(PICTURE, operator, noise)
     measurement[3, 5] = np.nan
     solves_as_on_the_cpu(measurement, operator, method=method)

@@ -152,7 +152,7 @@ def _too_faint(found: Statistics, limits: Limits) -> Any:
 
 def _noise_excess(found: Statistics, limits: Limits) -> Any:
     """The noise over the most that the trained range allows."""
-    if limits.noise is None:
+    if limits.noise is None or found.noise_runs_high:
         return 0
     slack = _SHARE_SLACK if limits.noise.relative or limits.noise.gain else _STD_SLACK
     span = np.maximum(found.predicted_range, limits.typical_range)
@@ -166,6 +166,8 @@ def _rings(found: Statistics, limits: Limits) -> Any:
 
 
 def _understated(found: Statistics, limits: Limits) -> Any:
+    if not found.noise_was_stated:
+        return False
     unexplained = (found.gross_residual > _MAX_GROSS) | _rings(found, limits)
     return unexplained & (2 * found.sigma < found.noise_ceiling) & np.isfinite(found.noise_ceiling)
 

@@ -26,6 +26,9 @@ class Statistics:
     high: Any
     sigma: Any
     """The noise, as stated or estimated."""
+    noise_was_stated: Any = False
+    noise_runs_high: Any = False
+    """Whether gaps or aliasing pass for noise in the estimate."""
     noise_ceiling: Any = math.inf
     """The RMS of the weakest frequencies, which white noise cannot exceed."""
     predicted_range: Any = 0

@@ -12,7 +12,7 @@ from dawnsi.calibration.checks import Findings, run_checks
 from dawnsi.calibration.orientation import upside_down
 from dawnsi.calibration.statistics import predicted_measurement, residual_excess
 from dawnsi.inference.plan import Plan
-from dawnsi.inference.prepare import Prepared
+from dawnsi.inference.prepare import Prepared, sigma_cap
 from dawnsi.linalg import item_mean, item_range
 from dawnsi.methods import Result
 
@@ -52,6 +52,8 @@ def check(plan: Plan, prepared: Prepared, result: Result) -> Report:
         residual = _residual(prepared, result.mean)
         columns |= _residual_statistics(plan, prepared, residual)
         columns |= _scene_statistics(plan, prepared, result.mean)
+    columns["noise_was_stated"] = torch.tensor(not plan.options.estimates_noise)
+    columns["noise_runs_high"] = torch.tensor(sigma_cap(plan) is not None)
     arrays = {name: _on_host(column) for name, column in columns.items()}
     findings = run_checks(Statistics(*prepared.extremes, **arrays), _limits(plan, prepared))
     return Report(findings, columns.get("noise_inflation", torch.ones_like(sigma)), residual)

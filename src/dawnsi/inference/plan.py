@@ -24,6 +24,10 @@ class Options:
     tile: int | None = None
     """The side of a tile. With None, it suits the memory at hand."""
 
+    @property
+    def estimates_noise(self) -> bool:
+        return self.noise is None or (isinstance(self.noise, Noise) and not self.noise.is_complete)
+
     @classmethod
     def parse(cls, noise: Any, force: bool = False, tile: int | None = None) -> "Options":
         """From the arguments of `solve`, whose noise may be "auto"."""

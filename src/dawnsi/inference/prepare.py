@@ -101,6 +101,13 @@ def prepare_tile(plan: Plan, raw: np.ndarray, fitted: Fitted, tile: tiling.Tile)
     )
 
 
+def sigma_cap(plan: Plan) -> Tensor | None:
+    """The cap on the noise, if it is estimated and the estimate is known to run high."""
+    if not plan.options.estimates_noise:
+        return None
+    return plan.solver.method.max_estimated_sigma(plan.solver.operator)
+
+
 def _extremes(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     axes = tuple(range(1, raw.ndim))
     low = np.fmin.reduce(raw, axes).astype(float)
@@ -166,8 +173,9 @@ def _noise(
         span = units.measured_range(clean.reshape(pooled.shape), estimator.flat)
         return estimator.stated(pooled, zero, stated, span), None
     noise, band_power = estimator.estimate(pooled, zero, stated)
-    if stated is None or not stated.is_complete:
-        noise = noise._replace(sigma=method.trusted_sigma(noise.sigma, estimator.operator))
+    cap = sigma_cap(plan)
+    if cap is not None:
+        noise = noise._replace(sigma=noise.sigma.minimum(cap))
     return noise, band_power
 
 

@@ -112,9 +112,9 @@ class Method(nn.Module, ABC):
         """The method for a solve with this operator, if it calls one of its own."""
         return self
 
-    def trusted_sigma(self, estimate: Tensor, operator: Operator) -> Tensor:
-        """The noise level to go by, given the one that was estimated from the measurement."""
-        return estimate
+    def max_estimated_sigma(self, operator: Operator) -> Tensor | None:
+        """A cap on the noise's estimate, for an operator under which that runs high."""
+        return None
 
     def clamp_sigma(self, sigma: Tensor) -> Tensor:
         """`sigma`, raised to the least noise that the method can solve for."""

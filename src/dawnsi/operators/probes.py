@@ -25,6 +25,7 @@ def probe_signals(domain: Space) -> Tensor:
     return signals
 
 
+@torch.no_grad()
 def is_linear(forward: LinearMap, domain: Space) -> bool:
     """Whether `forward` is additive, and homogeneous also far from 1, where sensors saturate."""
     signals = probe_signals(domain)
@@ -35,6 +36,7 @@ def is_linear(forward: LinearMap, domain: Space) -> bool:
     return all((forward(x * signals) / x - response).norm() < 1e-3 * size for x in _SCALES)
 
 
+@torch.no_grad()
 def adjoint_error(forward: LinearMap, adjoint: LinearMap, domain: Space) -> float:
     """About ‖B − Aᵀ‖ / ‖A‖ for the stated adjoint B, from ⟨Ax, y⟩ − ⟨x, By⟩ on random pairs."""
     x = white_noise(_PROJECTIONS, domain)

@@ -1,5 +1,7 @@
 """Linear estimates: the posterior mean under a stationary Gaussian prior."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -20,10 +22,14 @@ def gaussian_step(
     """argmin ‖A d − residual‖²_w + ‖d‖² / signal_to_noise, the last on the half spectrum.
 
     By conjugate gradients, preconditioned with the filter that would solve it if AᵀA were one.
+    Where AᵀA is nothing like a filter and has a null space, the prior alone preconditions better.
     """
     share = 1 if problem.weights is None else per_item(item_mean(problem.weights), signal_to_noise)
     penalty = signal_to_noise.reciprocal()
     ease = (share * system.gram + penalty).reciprocal()
+    underdetermined = residual[0].numel() < problem.channels * math.prod(system.grid)
+    if underdetermined and not problem.operator.gridded:
+        ease = signal_to_noise
 
     def normal(d: Tensor) -> Tensor:
         return system.adjoint(problem.weigh(system.forward(d))) + fourier.apply_filter(d, penalty)

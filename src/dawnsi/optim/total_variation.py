@@ -38,7 +38,9 @@ def total_variation(
     measured = (system.gram * laplacian).sqrt() + 1e-30
     share = item_mean(measured * beta * laplacian / (beta * laplacian + system.gram + 1e-30))
     share = share / measured.mean()
-    alpha = per_item((share if system.exact else share.square() / 2).clamp(1e-4, 1), x)
+    if problem.operator.channelwise and not system.exact:  # such as CT, whose bound is loose
+        share = share.square() / 2
+    alpha = per_item(share.clamp(1e-4, 1), x)
     gamma = 0 if floor is None else beta * floor.isfinite()
     gram = _bound(system, 0.1 * (beta / alpha).median() * (laplacian + 1e-3), x)
     ease = (alpha * gram + beta * (laplacian + 1e-4) + gamma).reciprocal()

@@ -13,6 +13,7 @@ from dawnsi.optim import gaussian_step
 from dawnsi.problem import Problem
 
 _STEPS = 8  # of conjugate gradients, for an operator that is not a filter
+_STEPS_OFF_GRID = 32  # where the measurement is no picture, and AᵀA is far from any filter
 
 
 class StationaryGaussian(nn.Module):
@@ -88,9 +89,10 @@ class StationaryGaussian(nn.Module):
                 centred = self.decorrelate(measurement - self.mean * flat)
             else:
                 centred = measurement - operator(self.mean.expand(1, -1, *problem.shape))
+            steps = _STEPS if operator.gridded else _STEPS_OFF_GRID
             ratios = (signal_to_noise(exact.grid) / weight for weight in weights)
             found = (
-                gaussian_step(exact, problem.with_shared_weights(), centred, x, _STEPS)
+                gaussian_step(exact, problem.with_shared_weights(), centred, x, steps)
                 for x in ratios
             )
             return [self.mean + self.recolour(exact.crop(x)) for x in found]

@@ -71,11 +71,11 @@ class Dawn(ResidualFlow):
         velocity = replace(settings.velocity, down=(0, 1))
         return replace(settings, encoder=_encoder(32), velocity=velocity, schedule=schedule)
 
-    def trusted_sigma(self, estimate: Tensor, operator: Operator) -> Tensor:
-        """Gaps and aliasing pass for noise, so there an estimate past the trained range says
-        little."""
-        plain = operator.filtering and not operator.has_missing
-        return estimate if plain else estimate.clamp(max=self.knots[-1].exp() / 1.3)
+    def max_estimated_sigma(self, operator: Operator) -> Tensor | None:
+        """Gaps and aliasing pass for noise, so an estimate past the trained range says little."""
+        if operator.filtering and not operator.has_missing:
+            return None
+        return self.knots[-1].exp() / 1.3
 
     def encode(self, problem: Problem, augmented: Tensor) -> Encoding:
         log_sigma = problem.sigma.log()
