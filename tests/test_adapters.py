@@ -48,7 +48,7 @@ def test_a_deepinv_physics_is_taken_without_its_noise(physics):
         dawnsi.solve(b, x, method="tikhonov", settings={"weight": 0.01}, noise=1).mean
         for x in (physics, ours)
     )
-    np.testing.assert_allclose(theirs, own, atol=0.1)
+    np.testing.assert_allclose(theirs, own, atol=0.02)
 
 
 def test_a_deepinv_physics_trains(physics):

@@ -57,7 +57,7 @@ def test_the_level_is_estimated_from_the_measurement(operator, sigma):
     bands = Bands(operator, (40, 40), clean.device)
     ratios = bands.noise_level(bands.power(clean + sigma * torch.randn_like(clean))) / sigma
     assert ratios.mean() == pytest.approx(1, abs=0.05)
-    assert ratios.std() < 0.05
+    assert ratios.std() < 0.04
 
 
 def test_the_estimate_does_not_collapse_where_the_signal_reaches_every_band():

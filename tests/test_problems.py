@@ -47,8 +47,8 @@ def test_a_model_beats_the_linear_estimate_and_its_bars_hold(spec, tmp_path):
     b = dawnsi.simulate(TRUTH, spec, "3%")
     found = dawnsi.load(path).solve(b)
     assert rms(found.mean - TRUTH) < rms(dawnsi.solve(b, spec, method="wiener").mean - TRUTH)
-    # So small a measurement with gaps hides its noise level, and the bars allow for the loudest.
-    assert 0.86 < covered(TRUTH, found.interval(0.9)) < 0.97
+    for posterior in (found, dawnsi.load(path).solve(b, "3%")):
+        assert covered(TRUTH, posterior.interval(0.9)) == pytest.approx(0.9, abs=0.04)
     if np.isnan(b).any():
         assert found.std[np.isnan(b)].mean() > 2 * found.std[~np.isnan(b)].mean()
 

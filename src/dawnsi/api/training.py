@@ -141,6 +141,7 @@ def train(
     if signals is None:  # procedural pictures alone would make the error bars too narrow
         calibration = copy.deepcopy(base.calibration).to(target)
     else:
+        # A general model's patches stand for parts of pictures that are scaled already.
         known = TrainingDomain(domain, False, training.normalisation, training.noise)
         uncalibrated = Solver(learner, setup.operator, Calibration(1).to(target), known)
         calibration = fit_calibration(uncalibrated, setup.held_out, record.steps, progress)

@@ -17,6 +17,7 @@ from dawnsi.noise.model import Noise
 from dawnsi.operators import Operator
 
 _SURE = 0.9  # σ over the quietest bands' RMS, from which those bands hold little but noise
+_FEWEST_DIFFERENCES = 24
 _FEW_MISSING = 0.02
 _LEAST_VARIANCE = 0.04  # of the mean, which keeps the darkest values from ruling a fit
 _EVEN_BELOW = 2**12  # values, under which photon noise is looked for only on request
@@ -108,7 +109,8 @@ class NoiseEstimator:
         for item, level in enumerate(levels):
             if not (blocks := Blocks(level, ndim)).enough:
                 if holed[item]:  # the filled values have no noise
-                    sigma[item] /= known[item].float().mean().clamp(min=0.05)
+                    scaled = sigma[item] / known[item].float().mean().clamp(min=0.05)
+                    sigma[item] = scaled.fmin(_median_sigma(level))
                 continue
             # In a sinogram of few views, aliasing passes for noise, but the air around shows it.
             # So does a hot pixel, whose spectrum is white.
@@ -124,6 +126,16 @@ class NoiseEstimator:
                     variance = (line.slope * centre[item] + line.intercept).clamp(min=0)
                     sigma[item] = variance.sqrt().maximum(sigma[item])
         return NoiseEstimate(sigma, slope, centre), power
+
+
+def _median_sigma(values: Tensor) -> Tensor:
+    """From the second differences of one measurement, (C, *spatial), that span no missing value.
+
+    Their median ignores the few that cross an edge. It is NaN if there are too few to tell.
+    """
+    second = torch.cat([values.diff(2, axis).flatten() for axis in range(1, values.ndim)]).abs()
+    sigma = second.nanmedian() / (0.6745 * 6**0.5)
+    return sigma.where(second.isfinite().sum() >= _FEWEST_DIFFERENCES, math.nan)
 
 
 def _spiked(values: Tensor, sigma: Tensor) -> bool:
