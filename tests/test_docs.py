@@ -1,5 +1,7 @@
 """The manual's examples run."""
 
+import doctest
+import importlib
 import re
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from PIL import Image
 from signals import discs
 
 import dawnsi
+import dawnsi.api
 from dawnsi.training import procedural
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -72,3 +75,24 @@ def test_the_ct_guide(run):
         dawnsi.simulate(truth, "fanbeam:angles=60,source=410,distance=550,pitch=0.2", "1%"),
     )
     run_guide(run, "guide-ct.md")
+
+
+def with_examples():
+    """The modules whose docstrings hold examples."""
+    source = Path(dawnsi.__file__).parent
+    paths = (path for path in sorted(source.rglob("*.py")) if ">>> " in path.read_text("utf-8"))
+    return [".".join(path.relative_to(source.parent).with_suffix("").parts) for path in paths]
+
+
+@pytest.mark.parametrize("module", with_examples())
+def test_docstring_examples_give_what_they_show(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failed, attempted = doctest.testmod(importlib.import_module(module))
+    assert attempted > failed == 0
+
+
+@pytest.mark.parametrize("name", dawnsi.api.__all__)
+def test_each_main_call_has_its_arguments_and_an_example(name):
+    text = getattr(dawnsi, name).__doc__
+    assert "Args:" in text
+    assert ">>> " in text

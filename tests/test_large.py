@@ -18,6 +18,7 @@ import dawnsi
 from dawnsi import hardware, memory
 from dawnsi.inference import streaming, tiling
 from dawnsi.io import read_signals, reading
+from dawnsi.operators import Blur
 
 MOSAIC = np.block([list(row) for row in discs(99, seed=2).reshape(9, 11, 24, 24)])[:, :-3]
 
@@ -145,3 +146,45 @@ def test_under_a_memory_cap_a_huge_input_is_refused(tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30)),
     )
     assert (result.returncode, "past the limit" in result.stderr) == (2, True)
+
+
+def test_python_and_the_shell_resolve_a_stack_alike(run, monkeypatch):
+    monkeypatch.setattr(streaming, "CHUNK_VALUES", 5 * 96**2)
+    widths = np.linspace(1.2, 2.6, 21)
+    scenes = discs(21, (96, 96))
+    stack = np.stack(
+        [dawnsi.simulate(x, Blur(s), "1%") for x, s in zip(scenes, widths, strict=True)]
+    )
+    np.save("b.npy", stack)
+    printed = run("solve b.npy --operator blur:sigma=auto --method wiener -o out")
+    posterior = dawnsi.solve(stack, "blur:sigma=auto", method="wiener")
+    assert f"Operator: {posterior.operator.spec()}" in printed
+    np.testing.assert_allclose(np.load("out/mean.npy"), posterior.mean, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "solved_again"),
+    [("nothing", [4, 6]), ("an item", [0, 4, 6]), ("the operator", [0, 2, 4, 6])],
+)
+def test_python_streams_and_resumes_what_has_not_changed(run, monkeypatch, change, solved_again):
+    monkeypatch.setattr(streaming, "CHUNK_VALUES", 2 * 24**2)
+    solve_chunk, started = streaming.solve_chunk, []
+    stack, gain = discs(7).astype(float), [2.0]
+    options = {"operator": lambda x: gain[0] * x, "method": "cgls", "noise": 0.1}
+
+    def interrupted(*arguments, first):
+        started.append(first)
+        if started == [0, 2, 4]:
+            raise KeyboardInterrupt
+        return solve_chunk(*arguments, first=first)
+
+    monkeypatch.setattr(streaming, "solve_chunk", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        dawnsi.solve_files(stack, "out", **options)
+    if change == "an item":
+        stack[1] += 9
+    if change == "the operator":
+        gain[0] = 4
+    assert dawnsi.solve_files(stack, "out", **options) == summary()
+    assert started[3:] == solved_again
+    np.testing.assert_allclose(np.load("out/mean.npy"), stack / gain[0], atol=0.01)

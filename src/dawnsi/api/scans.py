@@ -46,6 +46,16 @@ def read_scan(
             says that it holds line integrals.
         flats, darks: The open and the shut beam: a number, one frame, or frames in place of angles.
         axes: Y for angles, X for detectors and S for rows. A stack of projections is "YSX".
+
+    Returns:
+        The `sinograms`, and their `operator` with its rotation axis and its size resolved.
+
+    Examples:
+        >>> import dawnsi, numpy as np
+        >>> integrals = dawnsi.simulate(np.pad(np.full((16, 16), 0.1), 8), "radon:angles=60", 0)
+        >>> scan = dawnsi.read_scan(1e4 * np.exp(-integrals), "radon:arc=180")
+        >>> scan.sinograms.shape, round(scan.operator.center, 1)
+        ((60, 46), 22.5)
     """
     from dawnsi.operators.ct import scan  # SciPy's filters take a while to import
 
