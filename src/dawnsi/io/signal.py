@@ -10,16 +10,22 @@ MICRONS |= {"meter": 1e6, "inch": 25_400, "in": 25_400, "Å": 1e-4}
 
 @dataclass(frozen=True)
 class SpatialMetadata:
-    """What gives an array its place in the world. Results carry it on."""
+    """The spacing, units and position of an array. Results inherit them from the input.
+
+    Attributes:
+        spacing: The step from one value to the next, by the letter of the axis.
+        length_unit: The unit of the spacing along X, Y and Z, such as "mm". Empty if unknown.
+        value_unit: The unit of the values, such as "HU". Empty if unknown.
+        affine: The 4 × 4 matrix from the indices along X, Y and Z to millimetres right, forward
+            and up, as in NIfTI. None if unknown.
+        native: By format, whatever else its writer can restore, such as a header or coordinates.
+    """
 
     spacing: dict[str, float] = field(default_factory=dict)
-    """From one value to the next, by the letter of the axis."""
     length_unit: str = ""
     value_unit: str = ""
     affine: Any = None
-    """From the indices along X, Y and Z to millimetres right, forward and up, as in NIfTI."""
     native: dict[str, Any] = field(default_factory=dict)
-    """By format, whatever else its writer can restore, such as a header or coordinates."""
 
     def lengths_in(self, unit: str) -> dict[str, float]:
         """The spacing along X, Y and Z, converted if its own unit is known."""
@@ -28,26 +34,41 @@ class SpatialMetadata:
 
 
 def conversion(source: str, target: str) -> float:
-    return MICRONS[source] / MICRONS[target] if {source, target} <= MICRONS.keys() else 1
+    """The factor from one length unit to another, or 1 if either is unknown."""
+    if source in MICRONS and target in MICRONS:
+        return MICRONS[source] / MICRONS[target]
+    return 1
 
 
 @dataclass(frozen=True)
 class Signal:
-    """The contents of one file: one signal or many."""
+    """The contents of one file: one signal or many.
+
+    Attributes:
+        name: What messages call it, usually the path of the file.
+        array: The values.
+        axes: One letter for each axis, such as "ZYX", if the file names them. T and Z may turn
+            out to count examples.
+        path: The file that it was read from, if any.
+        metadata: Its spacing, units and position.
+        scan: For a CT scan, what the file gives of its flats, darks and geometry.
+    """
 
     name: str
     array: Any
     axes: str | None = None
-    """What the file says of its axes, if anything. T and Z may turn out to count examples."""
     path: Path | None = None
     metadata: SpatialMetadata = field(default_factory=SpatialMetadata)
     scan: dict[str, Any] | None = None
-    """For a CT scan: what the file gives of its flats, darks and geometry."""
+
+
+def axis_order(axes: str, target: str) -> list[int]:
+    """The permutation that sorts `axes` into the order of the letters in `target`."""
+    return sorted(range(len(axes)), key=lambda index: target.index(axes[index]))
 
 
 def in_usual_order(signal: Signal) -> Any:
-    """Its array, with the axes that the file names in the order T, Z, Y, X, as operators have
-    them."""
-    if not (axes := signal.axes):
+    """The array with its named axes in the order that operators use: T, Z, Y, X."""
+    if not signal.axes:
         return signal.array
-    return signal.array.transpose(sorted(range(len(axes)), key=lambda i: "STZYXC".index(axes[i])))
+    return signal.array.transpose(axis_order(signal.axes, "STZYXC"))

@@ -29,7 +29,9 @@ FORMATS.add_built_in({suffix[1:]: module for suffix, module in MODULES.items()})
 def suffix_of(path: Path) -> str:
     """In lower case. A double one, such as .nii.gz, counts if a format has it."""
     double = "".join(path.suffixes[-2:]).lower()
-    return double if len(path.suffixes) > 1 and is_known(double) else path.suffix.lower()
+    if len(path.suffixes) > 1 and is_known(double):
+        return double
+    return path.suffix.lower()
 
 
 def is_known(suffix: str) -> bool:
@@ -48,6 +50,7 @@ def module_for(suffix: str) -> Any:
 
 
 def needed(module: str, extra: str) -> ModuleType:
+    """Import `module`, or say which optional `extra` to install."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
@@ -59,8 +62,12 @@ def needed(module: str, extra: str) -> ModuleType:
 
 def picked(path: Path, key: str | None, keys: list[str], preferred: str | None = None) -> str:
     """The array to read, of those that a file holds."""
-    key = key or (keys[0] if len(keys) == 1 else preferred)
+    if not key and len(keys) == 1:
+        return keys[0]
+    key = key or preferred
     if key not in keys:
-        listed = ", ".join(keys[:30]) + ", …" * (len(keys) > 30)
+        listed = ", ".join(keys[:30])
+        if len(keys) > 30:
+            listed += ", …"
         raise InputError(f"Pick an array of {path}, as {path}:KEY. It has: {listed or 'none'}.")
     return key

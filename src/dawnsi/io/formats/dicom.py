@@ -22,58 +22,75 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         raise InputError(f"{path} is a DICOM file with no image in it.")
     frames = int(data.get("NumberOfFrames") or 1)
     check_size(path, (frames, data.Rows, data.Columns), 2**31)
-    array = data.pixel_array
-    shared = [
+    array = _pixel_values(data)
+    axes = "YX"
+    if frames > 1:
+        axes = "ZYX"
+    if array.ndim > len(axes):
+        axes += "C"
+    return Signal(str(path), array, axes, metadata=_spatial_metadata(data))
+
+
+def _functional_groups(data: pydicom.Dataset, sequence: str) -> list[pydicom.Dataset]:
+    """Enhanced DICOM keeps attributes in sequences, shared or per frame; classic DICOM does not."""
+    groups = [
         *data.get("SharedFunctionalGroupsSequence", []),
         *data.get("PerFrameFunctionalGroupsSequence", []),
     ]
+    found = [group[sequence][0] for group in groups if sequence in group]
+    return found or [data]
 
-    def holding(sequence: str) -> list[pydicom.Dataset]:
-        """Enhanced DICOM keeps in sequences, for all frames or for each, what is else at the
-        top."""
-        return [group[sequence][0] for group in shared if sequence in group] or [data]
 
+def _pixel_values(data: pydicom.Dataset) -> np.ndarray:
+    """The stored pixels, after the palette or the modality's rescaling."""
+    array = data.pixel_array
     if data.PhotometricInterpretation == "PALETTE COLOR":
         array = pixels.apply_color_lut(array, data)
-    elif len(scales := holding("PixelValueTransformationSequence")) == 1:
-        array = pixels.apply_modality_lut(array, scales[0])
     else:
-        array = np.stack(list(map(pixels.apply_modality_lut, array, scales)))
-    array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        scales = _functional_groups(data, "PixelValueTransformationSequence")
+        if len(scales) == 1:
+            array = pixels.apply_modality_lut(array, scales[0])
+        else:
+            array = np.stack(list(map(pixels.apply_modality_lut, array, scales)))
+    if array.dtype.kind == "f":
+        return array.astype(np.float32)
+    return array
 
-    measures = holding("PixelMeasuresSequence")[0]
+
+def _spatial_metadata(data: pydicom.Dataset) -> SpatialMetadata:
+    measures = _functional_groups(data, "PixelMeasuresSequence")[0]
     steps = measures.get("PixelSpacing") or data.get("ImagerPixelSpacing") or ()
     spacing = dict(zip("YX", map(float, steps), strict=False))
-    if depth := measures.get("SpacingBetweenSlices") or measures.get("SliceThickness"):
+    depth = measures.get("SpacingBetweenSlices") or measures.get("SliceThickness")
+    if depth:
         spacing["Z"] = abs(float(depth))
     affine = None
     if steps and data.get("ImageOrientationPatient") and data.get("ImagePositionPatient"):
-        across, down = np.reshape(np.array(data.ImageOrientationPatient, float), (2, 3))
-        columns = (
-            across * spacing["X"],
-            down * spacing["Y"],
-            np.cross(across, down) * spacing.get("Z", 1),
-        )
-        affine = _TO_NIFTI @ np.vstack([np.c_[*columns, data.ImagePositionPatient], [0, 0, 0, 1]])
-    unit = "HU" if data.get("Modality") == "CT" else ""
-    metadata = SpatialMetadata(
-        spacing, "mm" * bool(spacing), unit, affine, {"series": data.get("SeriesInstanceUID")}
+        affine = _affine(data, spacing)
+    length_unit = "mm" if spacing else ""
+    value_unit = "HU" if data.get("Modality") == "CT" else ""
+    native = {"series": data.get("SeriesInstanceUID")}
+    return SpatialMetadata(spacing, length_unit, value_unit, affine, native)
+
+
+def _affine(data: pydicom.Dataset, spacing: dict[str, float]) -> np.ndarray:
+    across, down = np.reshape(np.array(data.ImageOrientationPatient, float), (2, 3))
+    columns = (
+        across * spacing["X"],
+        down * spacing["Y"],
+        np.cross(across, down) * spacing.get("Z", 1),
     )
-    axes = "Z" * (frames > 1) + "YX"
-    return Signal(str(path), array, axes + "C" * (array.ndim > len(axes)), metadata=metadata)
+    return _TO_NIFTI @ np.vstack([np.c_[*columns, data.ImagePositionPatient], [0, 0, 0, 1]])
 
 
 def volume(slices: Sequence[Signal]) -> Signal | None:
     """The slices of one series in their order through the body, if they are a stack of planes."""
     affines = [x.metadata.affine for x in slices]
-    alike = all(
-        a is not None and np.allclose(a[:3, :2], affines[0][:3, :2], atol=1e-3) for a in affines
-    )
-    if not alike or len({x.array.shape for x in slices}) > 1 or slices[0].axes != "YX":
+    shapes = {x.array.shape for x in slices}
+    if not _are_parallel(affines) or len(shapes) > 1 or slices[0].axes != "YX":
         return None
-    depths = np.array([a[:3, 3] @ affines[0][:3, 2] for a in affines]) / np.linalg.norm(
-        affines[0][:3, 2]
-    )
+    normal = affines[0][:3, 2]
+    depths = np.array([affine[:3, 3] @ normal for affine in affines]) / np.linalg.norm(normal)
     order = np.argsort(depths)
     gaps = np.diff(depths[order])
     first = slices[order[0]]
@@ -89,7 +106,13 @@ def volume(slices: Sequence[Signal]) -> Signal | None:
         target[:] = slices[index].array
     affine = first.metadata.affine.copy()
     affine[:3, 2] = (affines[order[-1]][:3, 3] - affine[:3, 3]) / len(gaps)
-    metadata = replace(
-        first.metadata, spacing=first.metadata.spacing | {"Z": float(gaps.mean())}, affine=affine
-    )
+    spacing = first.metadata.spacing | {"Z": float(gaps.mean())}
+    metadata = replace(first.metadata, spacing=spacing, affine=affine)
     return replace(first, array=array, axes="ZYX", metadata=metadata)
+
+
+def _are_parallel(affines: list[np.ndarray]) -> bool:
+    """Whether all slices have an affine, with the same steps along X and Y."""
+    if any(affine is None for affine in affines):
+        return False
+    return all(np.allclose(affine[:3, :2], affines[0][:3, :2], atol=1e-3) for affine in affines)

@@ -15,55 +15,83 @@ from dawnsi.layout import check_size
 _SCAN = "exchange/data"
 
 
-def numeric(file: h5py.File) -> list[str]:
+def numeric_keys(file: h5py.File) -> list[str]:
+    """The names of the data sets that hold more than one real number."""
     names: list[str] = []
     file.visit(names.append)
-    datasets = {name: x for name in names if isinstance(x := file[name], h5py.Dataset)}
-    return [name for name, x in datasets.items() if x.dtype.kind in "biuf" and (x.size or 0) > 1]
+    return [name for name in names if _is_numeric_array(file[name])]
 
 
-def loaded(path: Path, dataset: h5py.Dataset) -> np.ndarray:
+def _is_numeric_array(node: Any) -> bool:
+    if not isinstance(node, h5py.Dataset):
+        return False
+    return node.dtype.kind in "biuf" and (node.size or 0) > 1
+
+
+def load_dataset(path: Path, dataset: h5py.Dataset) -> np.ndarray:
     check_size(path, dataset.shape)
     return memory.frozen(dataset)
 
 
 def read(path: Path, key: str | None, split: str | None) -> Signal:
+    if key:
+        key = key.strip("/")
     with h5py.File(path) as file:
-        keys = numeric(file)
-        key = picked(path, key and key.strip("/"), keys, _SCAN if _SCAN in keys else split)
+        keys = numeric_keys(file)
+        preferred = _SCAN if _SCAN in keys else split
+        key = picked(path, key, keys, preferred)
         dataset = file[key]
-        array = loaded(path, dataset)
+        array = load_dataset(path, dataset)
         axes = _text(dataset.attrs.get("axes", ""))
         if key == _SCAN and array.ndim == 3:
             return _scan(path, file["exchange"], array, axes)
-        sizes = np.ravel(dataset.attrs.get("element_size_um", ())).tolist()
-        spacing = dict(zip("XYZ", reversed(sizes), strict=False))
-        metadata = SpatialMetadata(
-            spacing, "µm" * bool(spacing), _text(dataset.attrs.get("units", ""))
-        )
-    named = len(axes) == array.ndim and set(axes) <= set("STZYXC")
-    return Signal(str(path), array, axes if named else None, metadata=metadata)
+        metadata = _spatial_metadata(dataset)
+    if len(axes) == array.ndim and set(axes) <= set("STZYXC"):
+        return Signal(str(path), array, axes, metadata=metadata)
+    return Signal(str(path), array, metadata=metadata)
+
+
+def _spatial_metadata(dataset: h5py.Dataset) -> SpatialMetadata:
+    sizes = np.ravel(dataset.attrs.get("element_size_um", ())).tolist()
+    spacing = dict(zip("XYZ", reversed(sizes), strict=False))
+    value_unit = _text(dataset.attrs.get("units", ""))
+    if not spacing:
+        return SpatialMetadata(value_unit=value_unit)
+    return SpatialMetadata(spacing, "µm", value_unit)
 
 
 def _scan(path: Path, group: h5py.Group, array: np.ndarray, order: str) -> Signal:
     """As (rows, angles, detectors). Without angles, the format means an even half turn."""
-
-    def by_row(x: np.ndarray) -> np.ndarray:
-        return x[:, None] if x.ndim == 2 else x if order.startswith("y") else x.swapaxes(0, 1)
-
-    scan: dict[str, Any] = {
-        ours: by_row(loaded(path, group[theirs]))
-        for ours, theirs in (("flats", "data_white"), ("darks", "data_dark"))
-        if theirs in group and group[theirs].size
-    }
+    sinograms = _rows_first(array, order)
+    scan: dict[str, Any] = {}
+    for name, key in (("flats", "data_white"), ("darks", "data_dark")):
+        if key in group and group[key].size:
+            scan[name] = _rows_first(load_dataset(path, group[key]), order)
     if "theta" in group:
-        angles = np.ravel(group["theta"])
-        unit = _text(group["theta"].attrs.get("units", "")).lower()
-        radians = unit.startswith("rad") or (not unit and np.ptp(angles) < 6.3)
-        if len(angles) != by_row(array).shape[1]:
-            raise InputError(f"{path} has {len(angles)} angles for {by_row(array).shape[1]} views.")
-        scan["operator"] = {"angles": np.degrees(angles) if radians else angles}
-    return Signal(str(path), by_row(array), "ZYX", scan=scan | {"counts": True})
+        angles = _degrees(group["theta"])
+        views = sinograms.shape[1]
+        if len(angles) != views:
+            raise InputError(f"{path} has {len(angles)} angles for {views} views.")
+        scan["operator"] = {"angles": angles}
+    scan["counts"] = True
+    return Signal(str(path), sinograms, "ZYX", scan=scan)
+
+
+def _rows_first(projections: np.ndarray, order: str) -> np.ndarray:
+    if projections.ndim == 2:
+        return projections[:, None]
+    if order.startswith("y"):
+        return projections
+    return projections.swapaxes(0, 1)
+
+
+def _degrees(theta: h5py.Dataset) -> np.ndarray:
+    """Angles with no unit are taken as radians if they span no more than about 2π."""
+    angles = np.ravel(theta)
+    unit = _text(theta.attrs.get("units", "")).lower()
+    if unit.startswith("rad") or (not unit and np.ptp(angles) < 6.3):
+        return np.degrees(angles)
+    return angles
 
 
 def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
@@ -77,8 +105,11 @@ def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -
         if metadata.value_unit:
             dataset.attrs["units"] = metadata.value_unit
         if metadata.length_unit in MICRONS and "X" in metadata.spacing:
-            dataset.attrs["element_size_um"] = [metadata.lengths_in("µm").get(a, 1) for a in "ZYX"]
+            lengths = metadata.lengths_in("µm")
+            dataset.attrs["element_size_um"] = [lengths.get(axis, 1) for axis in "ZYX"]
 
 
 def _text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value)

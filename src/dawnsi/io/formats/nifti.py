@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 
 from dawnsi import memory
-from dawnsi.io.signal import MICRONS, Signal, SpatialMetadata
+from dawnsi.io.signal import MICRONS, Signal, SpatialMetadata, axis_order
 from dawnsi.layout import check_size
 
 
@@ -20,10 +20,13 @@ class _Reversed:
         self.dtype = data.dtype
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        part = np.asarray(self._data[..., index] if index is not ... else self._data).T
-        return (
-            part.astype(np.float32) if part.dtype.kind == "f" and self.dtype.itemsize < 8 else part
-        )
+        data = self._data
+        if index is not ...:
+            data = data[..., index]
+        part = np.asarray(data).T
+        if part.dtype.kind == "f" and self.dtype.itemsize < 8:
+            return part.astype(np.float32)
+        return part
 
 
 def read(path: Path, key: str | None, split: str | None) -> Signal:
@@ -42,14 +45,14 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
 
 def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     """Space comes first, and then time, samples, examples and colour."""
-    order = sorted(range(len(axes)), key=lambda i: "XYZTSRC".index(axes[i]))
-    array = array.transpose(order)
-    space = sum(axis in "XYZ" for axis in axes)
-    if array.ndim > space:
-        array = np.expand_dims(array, tuple(range(space, 3)))
-    small = MICRONS.get(metadata.length_unit, 1e3) < 1e3
+    array = array.transpose(axis_order(axes, "XYZTSRC"))
+    spatial_ndim = sum(axis in "XYZ" for axis in axes)
+    if array.ndim > spatial_ndim:
+        array = np.expand_dims(array, tuple(range(spatial_ndim, 3)))
+    unit = "mm"
+    if metadata.length_unit in MICRONS and MICRONS[metadata.length_unit] < MICRONS["mm"]:
+        unit = "micron"
     affine = metadata.affine
-    unit = "micron" if small else "mm"
     if affine is None:
         affine = np.diag([*(metadata.lengths_in(unit).get(axis, 1) for axis in "XYZ"), 1])
     image = nibabel.Nifti1Image(array, affine, metadata.native.get("nifti"), dtype=array.dtype)

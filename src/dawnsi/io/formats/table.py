@@ -13,7 +13,7 @@ from dawnsi.errors import InputError
 from dawnsi.io.formats import picked
 from dawnsi.io.signal import Signal, SpatialMetadata
 
-_MOST_BYTES = 2**28
+_MAX_BYTES = 2**28
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"
@@ -28,7 +28,7 @@ Row = tuple[int, list[str]]
 
 
 def read(path: Path, key: str | None, split: str | None) -> Signal:
-    if path.stat().st_size > _MOST_BYTES:
+    if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is past the limit of 256 MB for text. Save it as npy.")
     text = path.read_text("utf-8-sig", errors="replace").translate(_TIDY)
     if "\0" in text:
@@ -46,8 +46,9 @@ def read(path: Path, key: str | None, split: str | None) -> Signal:
         return Signal(str(path), values[0, columns], "X")
     if not header and not labelled and len(columns) > 4:
         return Signal(str(path), values[:, columns])
-    leading = [0] * labelled + _coordinates(names, values, columns)
+    leading = _coordinates(names, values, columns)
     if labelled:
+        leading.insert(0, 0)
         with contextlib.suppress(ValueError):  # only ISO dates are understood
             values[:, 0] = np.array([cells[0] for _, cells in rows], "datetime64[ms]").astype(float)
     for column in leading:
@@ -88,11 +89,15 @@ def _rows(path: Path, text: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows = []
     for cells in reader:
-        comment = cells and re.match(r"#(?!N/A)|sep=", cells[0])
+        comment = len(cells) > 0 and bool(re.match(r"#(?!N/A)|sep=", cells[0]))
         if cells == [""] and delimiter == " " and '""' in text:  # how pandas writes a lone NaN
             rows.append((reader.line_num, cells))
-        elif any(cells := [cell.strip() for cell in cells]) and not comment:
-            rows.append((reader.line_num, list(filter(None, cells)) if delimiter == " " else cells))
+            continue
+        cells = [cell.strip() for cell in cells]
+        if delimiter == " ":
+            cells = [cell for cell in cells if cell]
+        if any(cells) and not comment:
+            rows.append((reader.line_num, cells))
     return rows
 
 
@@ -170,7 +175,8 @@ def _numbers(
 ) -> list[float]:
     values = [np.nan] * width
     for index, cell in enumerate(cells[labelled:], start=labelled):
-        if _NUMBER.fullmatch(text := cell.translate(_SWAP) if comma else cell):
+        text = cell.translate(_SWAP) if comma else cell
+        if _NUMBER.fullmatch(text):
             values[index] = float(text.translate(_UNGROUP))
         elif cell.lower() not in _MISSING:
             raise InputError(
@@ -186,7 +192,7 @@ def _coordinates(names: list[str], values: np.ndarray, columns: list[int]) -> li
     """Columns of time or place. They run one way; and have such a name, or come first and are
     even."""
 
-    def is_one(column: int) -> bool:
+    def is_coordinate(column: int) -> bool:
         steps = _steps(values[:, column])
         if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
             return False
@@ -194,7 +200,7 @@ def _coordinates(names: list[str], values: np.ndarray, columns: list[int]) -> li
         named = _COORDINATE.match(names[column]) and (len(columns) > 1 or any(names[column + 1 :]))
         return bool(named or (column == 0 and len(columns) > 1 and even))
 
-    return list(filter(is_one, columns))
+    return list(filter(is_coordinate, columns))
 
 
 def _steps(column: np.ndarray) -> np.ndarray:
@@ -217,19 +223,16 @@ def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -
     if array.ndim > 2 and "Y" in axes:
         raise InputError("A CSV file holds 1D signals or one picture. Use --format npy.")
     leading, names = metadata.native.get("table", ([], []))
-    values = (
-        array
-        if "Y" in axes
-        else np.moveaxis(array, axes.index("X"), 0).reshape(array.shape[axes.index("X")], -1)
-    )
+    values = array
+    if "Y" not in axes:
+        values = np.moveaxis(array, axes.index("X"), 0)
+        values = values.reshape(len(values), -1)
     leading = [column for column in leading if len(column[1]) == len(values)]
     each = values.shape[1] // max(len(names), 1)
     if any(names) and each * len(names) == values.shape[1]:
-        titles = [name + f" {draw}" * (each > 1) for name in names for draw in range(each)]
+        titles = [title for name in names for title in _numbered(name, each)]
     else:
-        titles = [
-            path.stem + f" {index}" * (values.shape[1] > 1) for index in range(values.shape[1])
-        ]
+        titles = _numbered(path.stem, values.shape[1])
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ",")
         if "Y" not in axes:
@@ -238,6 +241,14 @@ def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -
             table.writerow([*(_as_text(cells[index]) for _, cells in leading), *row])
 
 
+def _numbered(name: str, count: int) -> list[str]:
+    if count == 1:
+        return [name]
+    return [f"{name} {index}" for index in range(count)]
+
+
 def _as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    return "'" * (cell.startswith(("=", "+", "-", "@")) and not _is_number(cell)) + cell
+    if cell.startswith(("=", "+", "-", "@")) and not _is_number(cell):
+        return "'" + cell
+    return cell
