@@ -42,7 +42,10 @@ def _idx(path: Path, training: bool) -> np.ndarray:
 def _members(path: Path, pattern: str) -> Iterator[tuple[str, IO[bytes]]]:
     with tarfile.open(path, "r:gz") as archive:
         for member in archive:
-            if re.search(pattern, member.name) and (file := archive.extractfile(member)):
+            if not re.search(pattern, member.name):
+                continue
+            file = archive.extractfile(member)
+            if file:
                 yield member.name, file
 
 
@@ -58,8 +61,9 @@ def _stl(path: Path, training: bool) -> np.ndarray:
     """Three 96² planes in column order. As in the paper, training takes the unlabelled too."""
     from PIL import Image
 
+    pattern = r"/(train|unlabeled)_X\.bin$" if training else r"/test_X\.bin$"
     images = []
-    for _, file in _members(path, r"/(train|unlabeled)_X\.bin$" if training else r"/test_X\.bin$"):
+    for _, file in _members(path, pattern):
         while record := file.read(3 * 96**2):
             image = Image.fromarray(np.frombuffer(record, np.uint8).reshape(3, 96, 96).T)
             images.append(np.asarray(image.resize((_STL_SIDE,) * 2, Image.Resampling.BILINEAR)))
@@ -68,7 +72,9 @@ def _stl(path: Path, training: bool) -> np.ndarray:
 
 def _medmnist(path: Path, training: bool) -> np.ndarray:
     with np.load(path) as archive:
-        return archive[SPLITS[0 if training else 1]]
+        if training:
+            return archive["train_images"]
+        return archive["test_images"]
 
 
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist/{}-images-idx3-ubyte.gz"
@@ -98,14 +104,17 @@ def read_dataset(name: str, split: str, folder: Path | None = None) -> np.ndarra
         raise InputError(f"Pick a split of {name}: {name}:{SPLITS[0]} or {name}:{SPLITS[1]}.")
     dataset = DATASETS[name]
     training = split == SPLITS[0]
-    source = dataset.training if training else dataset.test or dataset.training
+    source = dataset.training
+    if not training and dataset.test is not None:
+        source = dataset.test
     return dataset.read(_fetch(source, folder), training)
 
 
 def _fetch(source: Source, folder: Path | None) -> Path:
     import pooch
 
-    if folder and (path := folder / source.file).is_file():
+    if folder and (folder / source.file).is_file():
+        path = folder / source.file
         if pooch.file_hash(path, "md5") != source.md5:
             raise InputError(f"{path} fails its checksum. Get it again from {source.url}")
         return path
@@ -113,7 +122,9 @@ def _fetch(source: Source, folder: Path | None) -> Path:
     try:
         return Path(pooch.retrieve(source.url, f"md5:{source.md5}", source.file, cache))
     except (OSError, ValueError) as error:
-        cause = "it fails its checksum" if isinstance(error, ValueError) else type(error).__name__
+        cause = type(error).__name__
+        if isinstance(error, ValueError):
+            cause = "it fails its checksum"
         raise InputError(
             f"Cannot download {source.url} ({cause}). Try again, or put {source.file} in {cache}."
         ) from error

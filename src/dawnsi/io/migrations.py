@@ -28,7 +28,7 @@ def migrated(
 
 
 def _migrate_run(about: dict[str, Any]) -> None:
-    """The description of a checkpoint's run now spells out two things."""
+    """Version 3 states a run's default budget, and names a custom operator by its label."""
     if about.get("budget") == [None, None]:
         about["budget"] = [5, None]
     operator = about.get("operator", {})

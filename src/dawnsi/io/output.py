@@ -14,7 +14,7 @@ def check_file(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if path.exists() and not overwrite:
-        raise _exists(path)
+        raise _already_exists(path)
     _nearest_folder(path.parent)
 
 
@@ -57,7 +57,9 @@ def new_folder(path: Path, overwrite: bool, results: Collection[str]) -> Iterato
 
 
 def _nearest_folder(path: Path) -> Path:
-    folder = next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+    """The path or its nearest ancestor that exists, which must be a writable folder."""
+    path = path.absolute()
+    folder = next(place for place in (path, *path.parents) if place.exists())
     if not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder. Choose another output path.")
     if not os.access(folder, os.W_OK):
@@ -65,7 +67,7 @@ def _nearest_folder(path: Path) -> Path:
     return folder
 
 
-def _exists(path: Path) -> InputError:
+def _already_exists(path: Path) -> InputError:
     return InputError(
         f"{path} already exists. Choose another output, or replace it with --overwrite "
         "(overwrite=True)."

@@ -23,6 +23,7 @@ _KEPT_IN_MEMORY = 2**28  # bytes of one source; the rest waits on disk
 
 
 def split_key(source: str | os.PathLike[str]) -> tuple[str, str | None]:
+    """Split `file.h5:key` into the file and the key, which is None if there is none."""
     text = os.fspath(source)
     if ":" in text and not Path(text).exists():
         for colon in reversed([match.start() for match in re.finditer(":(?=.)", text)]):
@@ -40,8 +41,17 @@ def read_signals(
 ) -> list[Signal]:
     """Read every file of `source`, in natural order. A DICOM series becomes one volume.
 
-    `split` is the key to prefer. Transparency shows the `backdrop`: 1 is white, 0 black. With
-    `allow_missing`, values may be NaN.
+    Args:
+        source: A file, a folder, a glob, `file.h5:key`, or a data set such as `mnist:test_images`.
+        split: The key to prefer in a file that holds several arrays, or the split of a data set.
+        backdrop: The background behind transparent pixels: 1 is white and 0 is black.
+        allow_missing: Accept NaN as a missing value.
+
+    Returns:
+        One `Signal` for each file or DICOM series. Large arrays are mapped from disk.
+
+    Raises:
+        InputError: If no file matches, or one cannot be read as an array of finite real numbers.
     """
     name, _, part = os.fspath(source).partition(":")
     if name in DATASETS and not Path(name).exists():
@@ -49,25 +59,40 @@ def read_signals(
     text, key = split_key(source)
     signals: list[Signal] = []
     paths = _find(text)
-    size = 0
+    total_bytes = 0
     spool = memory.Spool()
-    waiting = []
+    spooled = []
     for path in paths:
         signal = _read(path, key, split, backdrop, allow_missing)
-        check_size(text, ((size := size + signal.array.nbytes) // 4,))
-        if paths[1:] and (size > _KEPT_IN_MEMORY or signal.array.nbytes >= memory.SMALL):
+        total_bytes += signal.array.nbytes
+        check_size(text, (total_bytes // 4,))
+        too_large = total_bytes > _KEPT_IN_MEMORY or signal.array.nbytes >= memory.SMALL
+        if len(paths) > 1 and too_large:
             spool.add(signal.array)
-            waiting.append(len(signals))
+            spooled.append(len(signals))
             signal = replace(signal, array=None)
         signals.append(signal)
-    for index, array in zip(waiting, spool.arrays(), strict=True):
+    for index, array in zip(spooled, spool.arrays(), strict=True):
         signals[index] = replace(signals[index], array=array)
-    return _with_series_joined(signals)
+    return _join_series(signals)
 
 
 def read_one(
     source: str | os.PathLike[str], backdrop: float = 1, allow_missing: bool = False
 ) -> Signal:
+    """Read a source that stands for one file, or for one DICOM series.
+
+    Args:
+        source: As for `read_signals`.
+        backdrop: The background behind transparent pixels: 1 is white and 0 is black.
+        allow_missing: Accept NaN as a missing value.
+
+    Returns:
+        The array, with what the file says of its axes and spacing.
+
+    Raises:
+        InputError: If `source` cannot be read, or stands for several files.
+    """
     signals = read_signals(source, backdrop=backdrop, allow_missing=allow_missing)
     if len(signals) > 1:
         raise InputError(f"{source} stands for {len(signals)} files. Name one.")
@@ -86,8 +111,10 @@ def read_matrix(source: str) -> Any:
         with zipfile.ZipFile(path) as archive:
             if "format.npy" in archive.namelist():
                 return sparse.load_npz(path)
-    array = _decoded(path, key, None).array
-    return array if sparse.issparse(array) else as_array(array, text)
+    array = _decode(path, key, None).array
+    if sparse.issparse(array):
+        return array
+    return as_array(array, text)
 
 
 def _find(text: str) -> list[Path]:
@@ -95,42 +122,62 @@ def _find(text: str) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        results = {file.parent for file in path.glob(f"*/**/{OVERVIEW}")}
-        results = {folder for folder in results if (folder / SUMMARY).exists()}
-        found = [
-            file
-            for file in path.rglob("*")
-            if not any(part.startswith(".") for part in file.relative_to(path).parts)
-            and file.parent not in results
-        ]
-    elif not (found := [Path(name) for name in glob.glob(str(path), recursive=True)]):  # noqa: PTH207
-        raise InputError(f"There is no file or folder '{text}'. Check the path.")
-    kinds = {file: kind for file in found if file.is_file() and (kind := _kind(file))}
-    # Beside pictures or arrays, text files are notes and labels.
-    files = [file for file, kind in kinds.items() if MODULES.get(kind) != "table"]
-    files = files or [file for file, kind in kinds.items() if kind != ".txt"] or list(kinds)
+        found = _folder_contents(path)
+    else:
+        found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        if not found:
+            raise InputError(f"There is no file or folder '{text}'. Check the path.")
+    files = _signal_files(found)
     if not files:
         raise InputError(f"'{text}' holds no file of a kind that can be read: {known_suffixes()}.")
     return sorted(files, key=_natural_order)
 
 
+def _folder_contents(folder: Path) -> list[Path]:
+    """Everything below `folder`, except hidden files and the results of earlier solves."""
+    with_overview = {file.parent for file in folder.glob(f"*/**/{OVERVIEW}")}
+    result_folders = {parent for parent in with_overview if (parent / SUMMARY).exists()}
+    return [
+        file
+        for file in folder.rglob("*")
+        if not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and file.parent not in result_folders
+    ]
+
+
+def _signal_files(paths: list[Path]) -> list[Path]:
+    """The readable files. Beside pictures or arrays, text files are notes and labels."""
+    kinds = {path: _kind(path) for path in paths if path.is_file()}
+    readable = {path: kind for path, kind in kinds.items() if kind}
+    arrays = [path for path, kind in readable.items() if MODULES.get(kind) != "table"]
+    if arrays:
+        return arrays
+    tables = [path for path, kind in readable.items() if kind != ".txt"]
+    return tables or list(readable)
+
+
 def _kind(path: Path) -> str | None:
-    """Scanners often save DICOM with no suffix."""
+    """The suffix of the file's format, if it is known. Scanners often save DICOM with no suffix."""
     suffix = suffix_of(path)
     if is_known(suffix):
         return suffix
     with path.open("rb") as file:
-        return ".dcm" if file.read(132)[128:] == b"DICM" and path.name != "DICOMDIR" else None
+        magic = file.read(132)[128:]
+    if magic == b"DICM" and path.name != "DICOMDIR":
+        return ".dcm"
+    return None
 
 
 def _natural_order(path: Path) -> list[Any]:
     """slice2 before slice10."""
-    parts = re.split(r"(\d+)", str(path).lower())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    parts: list[Any] = re.split(r"(\d+)", str(path).lower())
+    parts[1::2] = [int(digits) for digits in parts[1::2]]
+    return parts
 
 
-def _decoded(path: Path, key: str | None, split: str | None) -> Signal:
-    if (kind := _kind(path)) is None:
+def _decode(path: Path, key: str | None, split: str | None) -> Signal:
+    kind = _kind(path)
+    if kind is None:
         raise InputError(
             f"{path} is not of a kind that can be read. Convert it to {known_suffixes()}."
         )
@@ -139,9 +186,9 @@ def _decoded(path: Path, key: str | None, split: str | None) -> Signal:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each decoder has its own ways to fail on a damaged file
+        cause = str(error).split(". ")[0].rstrip(".")
         raise InputError(
-            f"Cannot read {path}: {str(error).split('. ')[0].rstrip('.')}. Is it damaged, or not "
-            f"really a {kind} file of numbers?"
+            f"Cannot read {path}: {cause}. Is it damaged, or not really a {kind} file of numbers?"
         ) from error
     if not isinstance(signal, Signal):
         raise InputError(f"The reader of {kind} files must return a dawnsi.io.Signal.")
@@ -151,7 +198,7 @@ def _decoded(path: Path, key: str | None, split: str | None) -> Signal:
 def _read(
     path: Path, key: str | None, split: str | None, backdrop: float, allow_missing: bool
 ) -> Signal:
-    signal = _decoded(path, key, split)
+    signal = _decode(path, key, split)
     array = signal.array
     axes = signal.axes
     if axes == PICTURE:
@@ -161,13 +208,19 @@ def _read(
     return replace(signal, array=array, axes=axes, path=path)
 
 
-def _with_series_joined(signals: list[Signal]) -> list[Signal]:
+def _join_series(signals: list[Signal]) -> list[Signal]:
+    """Replace the slices of each DICOM series by their volume, if they form one."""
     groups = defaultdict(list)
     for index, signal in enumerate(signals):
-        groups[signal.metadata.native.get("series") or index].append(signal)
-    joined = (module_for(".dcm").volume(group) if group[1:] else None for group in groups.values())
-    return [
-        x
-        for one, group in zip(joined, groups.values(), strict=True)
-        for x in ([one] if one else group)
-    ]
+        series = signal.metadata.native.get("series")
+        groups[series or index].append(signal)
+    joined = []
+    for group in groups.values():
+        volume = None
+        if len(group) > 1:
+            volume = module_for(".dcm").volume(group)
+        if volume is None:
+            joined.extend(group)
+        else:
+            joined.append(volume)
+    return joined

@@ -17,7 +17,8 @@ ARRAYS = ("mean", "std", "lower", "upper", "samples")
 
 
 def check_array_file(path: Path, overwrite: bool) -> None:
-    if not (name := format_of(path)):
+    name = format_of(path)
+    if not name:
         raise InputError(f"The result is floats, which {path} cannot hold. Use .npy or .tif.")
     result_suffix(name)
     check_file(path, overwrite)
@@ -26,26 +27,37 @@ def check_array_file(path: Path, overwrite: bool) -> None:
 def earlier_results(folder: Path) -> list[str]:
     """The files that the last solve in `folder` says it wrote."""
     try:
-        return list(filter(_is_result, json.loads((folder / SUMMARY).read_bytes())["files"]))
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        return [name for name in summary["files"] if _is_result(name)]
     except (OSError, KeyError, TypeError, ValueError):
         return []
 
 
 def _is_result(name: str) -> bool:
-    array = name.removesuffix(suffix_of(Path(name))) in ARRAYS and format_of(Path(name))
-    return bool(array) or name in (SUMMARY, OVERVIEW)
+    path = Path(name)
+    stem = name.removesuffix(suffix_of(path))
+    if stem in ARRAYS and format_of(path):
+        return True
+    return name in (SUMMARY, OVERVIEW)
 
 
 def files_of(inputs: Iterable[Any]) -> list[Path]:
     """The files among the inputs, which may also be arrays, numbers or None."""
-    sources = (x.path if isinstance(x, Signal) else x for x in inputs)
-    named = [x for x in sources if isinstance(x, str | os.PathLike)]
-    return [path for item in named if (path := Path(split_key(item)[0]).expanduser()).is_file()]
+    files = []
+    for source in inputs:
+        if isinstance(source, Signal):
+            source = source.path
+        if isinstance(source, str | os.PathLike):
+            name, _ = split_key(source)
+            files.append(Path(name).expanduser())
+    return [file for file in files if file.is_file()]
 
 
 def protect(inputs: Iterable[Any], outputs: list[Path]) -> None:
     """Not even --overwrite replaces an input."""
     existing = [path for path in outputs if path.exists()]
-    for file in files_of(inputs) if existing else ():
+    if not existing:
+        return
+    for file in files_of(inputs):
         if any(map(file.samefile, existing)):
             raise InputError(f"The output would replace the input {file}. Choose another.")

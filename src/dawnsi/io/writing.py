@@ -23,26 +23,37 @@ def holds_floats(suffix: str) -> bool:
 def format_of(path: Path) -> str | None:
     """The name of the file's format, if that holds floats."""
     suffix = suffix_of(path)
-    return suffix[1:] if holds_floats(suffix) else None
+    if not holds_floats(suffix):
+        return None
+    return suffix[1:]
 
 
 def result_suffix(name: str) -> str:
-    """For a format's name, once it is sure that the format can be written."""
+    """The usual suffix for a format's name. Fails if the format cannot be written."""
     suffix = "." + name.lower().lstrip(".")
     if not holds_floats(suffix):
         raise InputError(
             f"There is no format '{name}' that holds floats. Use npy, npz, tif, nii, nii.gz, h5, "
             "mat, nc or csv."
         )
-    module_for(suffix)
+    module_for(suffix)  # fails if an optional dependency is missing
     return _USUAL_SUFFIX.get(suffix, suffix)
 
 
 def write_array(
     path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata | None = None
 ) -> None:
-    """In the format that the suffix names, with as much of `axes` and `metadata` as it holds."""
-    module_for(suffix_of(path)).write(path, array, axes, metadata or SpatialMetadata())
+    """Write an array, with as much of `axes` and `metadata` as the format can hold.
+
+    Args:
+        path: The file, whose suffix names the format. An existing file is replaced.
+        array: The values.
+        axes: One letter for each axis, such as "SYX". S counts examples, R counts samples, C is
+            colour, and T, Z, Y and X are spatial.
+        metadata: The spacing, units and position, such as those of the input's `Signal`.
+    """
+    writer = module_for(suffix_of(path))
+    writer.write(path, array, axes, metadata or SpatialMetadata())
 
 
 def write_json(path: Path, document: Any) -> None:
