@@ -12,10 +12,10 @@ from dawnsi.errors import InputError, format_shape
 from dawnsi.memory import slabs
 
 MAX_PIXELS = 2**30
-"""The most pixels in one signal or measurement: 32,768², or 1,024³."""
+"""The maximum number of pixels in one signal or measurement: 32,768², or 1,024³."""
 
 MAX_VALUES = 2**36
-"""The most numbers in one input."""
+"""The maximum number of values in one input."""
 
 SPATIAL = "TZYX"
 
@@ -31,9 +31,11 @@ class Layout:
         cls, shape: tuple[int, ...], axes: str | None = None, ndim: int | None = None
     ) -> "Layout":
         """Check the stated `axes` of an array, or infer them given `ndim` spatial axes."""
-        layout = cls(axes.upper() if axes else _infer_axes(shape, ndim))
-        named = layout.axes
-        if set(named) - set("SC" + SPATIAL) or len(set(named)) < len(named) or not layout.ndim:
+        named = (axes or _infer_axes(shape, ndim)).upper()
+        layout = cls(named)
+        unknown = set(named) - set("SC" + SPATIAL)
+        repeated = len(set(named)) < len(named)
+        if unknown or repeated or layout.ndim == 0:
             raise InputError(
                 f"Cannot read the axes '{named}'. Use S for examples, C for colour and T, Z, Y, X "
                 "for space, each at most once, as in SYX or YXC."
@@ -43,7 +45,7 @@ class Layout:
                 f"The axes '{named}' do not fit an array of shape {format_shape(shape)}: "
                 f"give {len(shape)} letters."
             )
-        if layout.ndim != (ndim or layout.ndim):
+        if ndim and layout.ndim != ndim:
             raise InputError(
                 f"The axes '{named}' have {layout.ndim} spatial axes, but this problem takes "
                 f"{ndim}. Use S for an axis that counts examples."
@@ -76,10 +78,12 @@ class Layout:
             return Layout("SC" + spatial)
         axes = self.axes
         if ndim != self.ndim:
-            axes = "S" + spatial if self.many else spatial
+            axes = spatial
+            if self.many:
+                axes = "S" + spatial
         if channels > 1 and "C" not in axes:
             return Layout(axes + "C")
-        if channels == 1 < own_channels:
+        if channels == 1 and own_channels > 1:
             return Layout(axes.removesuffix("C"))
         return Layout(axes)
 
@@ -90,7 +94,9 @@ class Layout:
     @property
     def sample_axes(self) -> str:
         """The axes of samples, which R counts: R follows S, or leads."""
-        return self.axes.replace("S", "SR") if self.many else "R" + self.axes
+        if self.many:
+            return self.axes.replace("S", "SR")
+        return "R" + self.axes
 
     def item_size(self, shape: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
         """The channels and the spatial shape of each item in an array of this `shape`."""
@@ -119,7 +125,9 @@ def _rearrange(array: np.ndarray, source: str, target: str) -> np.ndarray:
 
 def possible_axes(shape: tuple[int, ...], ndim: int | None, first: str | None = None) -> list[str]:
     """The ways to read an array with `ndim` spatial axes, or with any number, the usual first."""
-    found = [first] if first else []
+    found = []
+    if first:
+        found.append(first)
     with contextlib.suppress(InputError):
         found.append(_infer_axes(shape, ndim))
     for pattern in ("{}", "{}C", "S{}", "C{}", "S{}C", "SC{}"):
@@ -132,14 +140,16 @@ def possible_axes(shape: tuple[int, ...], ndim: int | None, first: str | None = 
 def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
     ndim = ndim or min(max(len(shape), 1), 2)
     spatial = SPATIAL[-ndim:]
-    spare = len(shape) - ndim
-    if spare == 0:
+    extra_axes = len(shape) - ndim
+    if extra_axes == 0:
         return spatial
-    if spare == 1:
-        return spatial + "C" if shape[-1] <= 4 else "S" + spatial
-    if spare == 2 and shape[-1] <= 4:
+    if extra_axes == 1 and shape[-1] <= 4:
+        return spatial + "C"
+    if extra_axes == 1:
+        return "S" + spatial
+    if extra_axes == 2 and shape[-1] <= 4:
         return "S" + spatial + "C"
-    if spare == 2 and shape[1] in (1, 3):
+    if extra_axes == 2 and shape[1] in (1, 3):
         return "SC" + spatial
     raise InputError(
         f"An array of shape ({', '.join(map(str, shape))}) does not hold signals with {ndim} "
@@ -150,11 +160,12 @@ def _infer_axes(shape: tuple[int, ...], ndim: int | None) -> str:
 def as_array(data: Any, name: str, allow_missing: bool = False) -> np.ndarray:
     """`data`, an array or a tensor, as a NumPy array of finite real numbers.
 
-    With `holes`, what is missing may be NaN or masked, and comes back as NaN.
+    With `allow_missing`, missing values may be NaN or masked, and come back as NaN.
     """
     if hasattr(data, "detach"):
         data = data.detach().cpu()
-        data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
+        if data.is_floating_point() and data.element_size() < 4:
+            data = data.float()
     if isinstance(data, str | os.PathLike):
         raise InputError(
             f"{name} is a path, not an array. Read it first, as with dawnsi.io.read_signals."
@@ -172,16 +183,20 @@ def as_array(data: Any, name: str, allow_missing: bool = False) -> np.ndarray:
     if array.size == 0:
         raise InputError(f"{name} is empty.")
     check_size(name, array.shape)
-    wrong = np.isinf if allow_missing else lambda x: ~np.isfinite(x)
-    if array.dtype.kind == "f" and (bad := sum(np.count_nonzero(wrong(x)) for x in slabs(array))):
-        kind = "infinite" if allow_missing else "NaN or infinite"
-        remedy = (
-            "Set them to NaN, which means missing"
-            if allow_missing
-            else "Fill them or crop them out"
-        )
-        raise InputError(f"{name} has {bad:,} {kind} values. {remedy}.")
+    if array.dtype.kind == "f":
+        _check_finite(array, name, allow_missing)
     return array
+
+
+def _check_finite(array: np.ndarray, name: str, allow_missing: bool) -> None:
+    if allow_missing:
+        count = sum(np.count_nonzero(np.isinf(slab)) for slab in slabs(array))
+        problem = "infinite values. Set them to NaN, which means missing."
+    else:
+        count = sum(np.count_nonzero(~np.isfinite(slab)) for slab in slabs(array))
+        problem = "NaN or infinite values. Fill them or crop them out."
+    if count:
+        raise InputError(f"{name} has {count:,} {problem}")
 
 
 def check_size(name: object, shape: tuple[int, ...], limit: int = MAX_VALUES) -> None:

@@ -1,4 +1,4 @@
-"""Arrays that may be larger than memory. They lie in temporary files, which TMPDIR places."""
+"""Arrays that may be larger than memory. They are kept in temporary files, under TMPDIR."""
 
 import math
 import mmap
@@ -10,7 +10,9 @@ import numpy as np
 import psutil
 
 SMALL = 2**26
-"""Bytes that are never worth a file."""
+"""Arrays of fewer bytes than this always stay in memory."""
+
+_ALIGNMENT = 64  # bytes
 
 
 def available() -> int:
@@ -20,14 +22,14 @@ def available() -> int:
     if psutil.LINUX:
         used = process.memory_info()
         for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            limit, _ = process.rlimit(kind)
+            if limit != psutil.RLIM_INFINITY:
                 free = min(free, limit - size)
     return max(free, 0)
 
 
 def allocate(shape: tuple[int, ...], dtype: Any, on_disk: bool = False) -> np.ndarray:
-    """An empty array. It lies in memory if it is small, or if it is not asked `on_disk` and
-    fits."""
+    """An empty array. A large one is mapped from a file if `on_disk`, or if it does not fit."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < SMALL or (not on_disk and size < available() / 8):
         return np.empty(shape, dtype)
@@ -37,16 +39,17 @@ def allocate(shape: tuple[int, ...], dtype: Any, on_disk: bool = False) -> np.nd
 
 def slabs(array: Any, values: int = 2**22) -> Iterator[np.ndarray]:
     """Any array that can be sliced, in C order, a part at a time."""
-    each = math.prod(array.shape[1:])
-    if not array.shape or each * array.shape[0] <= values:
+    row_size = math.prod(array.shape[1:])
+    if not array.shape or row_size * array.shape[0] <= values:
         yield np.asarray(array[...])
-    elif each > values:
+    elif row_size > values:
         for index in range(array.shape[0]):
             yield from slabs(array[index], values)
             release(array)
     else:
-        for start in range(0, array.shape[0], values // each):
-            yield np.asarray(array[start : start + values // each])
+        rows = values // row_size
+        for start in range(0, array.shape[0], rows):
+            yield np.asarray(array[start : start + rows])
             release(array)
 
 
@@ -61,7 +64,9 @@ def _mapping(array: Any) -> mmap.mmap | None:
     """The file behind an array, unless the array has edits that the file lacks."""
     while isinstance(array, np.ndarray) and getattr(array, "mode", None) != "c":
         array = array.base
-    return array if isinstance(array, mmap.mmap) else None
+    if isinstance(array, mmap.mmap):
+        return array
+    return None
 
 
 class Spool:
@@ -69,15 +74,17 @@ class Spool:
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
-        self._places: list[tuple[int, tuple[int, ...], np.dtype]] = []
+        self._entries: list[tuple[int, tuple[int, ...], np.dtype]] = []
 
     def add(self, array: Any) -> None:
-        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-        self._file.write(bytes(-self._file.tell() % 64))
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        padding = -self._file.tell() % _ALIGNMENT
+        self._file.write(bytes(padding))
         start = self._file.tell()
         for slab in slabs(array):
             self._file.write(np.ascontiguousarray(slab).data)
-        self._places.append((start, tuple(array.shape), slab.dtype))
+        self._entries.append((start, tuple(array.shape), slab.dtype))
 
     def arrays(self) -> list[np.ndarray]:
         if self._file is None:
@@ -85,7 +92,7 @@ class Spool:
         with self._file as file:
             file.flush()
             whole = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return [np.ndarray(shape, dtype, whole, start) for start, shape, dtype in self._places]
+        return [np.ndarray(shape, dtype, whole, start) for start, shape, dtype in self._entries]
 
 
 def frozen(array: Any) -> np.ndarray:
@@ -93,10 +100,15 @@ def frozen(array: Any) -> np.ndarray:
     if math.prod(array.shape) * array.dtype.itemsize < SMALL:
         return np.array(array[...])
     if not isinstance(array, np.ndarray):
-        (spool := Spool()).add(array)
-        return spool.arrays()[0]
+        return _copy_to_disk(array)
     if not array.flags.writeable and _mapping(array):
         return array
-    order = np.argsort(array.strides)[::-1]
-    (spool := Spool()).add(array.transpose(order))
-    return spool.arrays()[0].transpose(np.argsort(order))
+    storage_order = np.argsort(array.strides)[::-1]
+    copy = _copy_to_disk(array.transpose(storage_order))
+    return copy.transpose(np.argsort(storage_order))
+
+
+def _copy_to_disk(array: Any) -> np.ndarray:
+    spool = Spool()
+    spool.add(array)
+    return spool.arrays()[0]

@@ -4,7 +4,6 @@ import bisect
 import itertools
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -31,16 +30,12 @@ class Stack:
                     f"{signal.name} is {format_shape(signal.array.shape)}, so their results "
                     "cannot be stacked. Run the command once for each size."
                 )
-        (_, self.layout, self._joined) = laid[0]
+        _, self.layout, self._merged_axes = laid[0]
         self.metadata = signals[0].metadata
-        if signals[1:]:
-            same = all(joined == self._joined for *_, joined in laid) and "S" not in self._joined
-            self._joined = {"S": len(signals), **self._joined} if same else {}
+        if len(signals) > 1:
             self.layout = Layout("S" + self.layout.single.axes)
-            alike = all(x.metadata.spacing == self.metadata.spacing for x in signals)
-            placed = all(np.array_equal(x.metadata.affine, self.metadata.affine) for x in signals)
-            kept: Any = {"affine": self.metadata.affine if placed else None, "native": {}}
-            self.metadata = replace(self.metadata, **kept) if alike else SpatialMetadata()
+            self._merged_axes = _common_merged_axes([merged for _, _, merged in laid])
+            self.metadata = _common_metadata([signal.metadata for signal in signals])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -59,15 +54,37 @@ class Stack:
                 break
             memory.release(self._batches[index])
             pieces.append(self._batches[index][max(first - start, 0) : stop - start])
-        return np.concatenate(pieces) if pieces[1:] else pieces[0]
+        if len(pieces) > 1:
+            return np.concatenate(pieces)
+        return pieces[0]
 
     def write(self, path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
         """With the axis that counts items turned back into those that the file had."""
-        if "S" in axes and self._joined and not set(self._joined) & set(axes) - {"S"}:
-            at = axes.index("S")
-            array = array.reshape(*array.shape[:at], *self._joined.values(), *array.shape[at + 1 :])
-            axes = axes.replace("S", "".join(self._joined))
+        merged = self._merged_axes
+        clashing = (set(merged) & set(axes)) - {"S"}
+        if "S" in axes and merged and not clashing:
+            index = axes.index("S")
+            array = array.reshape(*array.shape[:index], *merged.values(), *array.shape[index + 1 :])
+            axes = axes.replace("S", "".join(merged))
         write_array(path, array, axes, metadata)
+
+
+def _common_merged_axes(per_file: list[dict[str, int]]) -> dict[str, int]:
+    """An S axis that counts the files, then their own axes. Empty if those differ or include S."""
+    first = per_file[0]
+    if "S" in first or any(merged != first for merged in per_file):
+        return {}
+    return {"S": len(per_file), **first}
+
+
+def _common_metadata(per_file: list[SpatialMetadata]) -> SpatialMetadata:
+    """The first file's spacing and affine, as far as all the files share them."""
+    first = per_file[0]
+    if any(metadata.spacing != first.spacing for metadata in per_file):
+        return SpatialMetadata()
+    if all(np.array_equal(metadata.affine, first.affine) for metadata in per_file):
+        return replace(first, native={})
+    return replace(first, affine=None, native={})
 
 
 def regridded(
@@ -77,7 +94,7 @@ def regridded(
     after: tuple[int, ...],
     operator: Operator,
 ) -> SpatialMetadata:
-    """The frame of a result whose spatial shape is `after`, from an input's of `before`.
+    """The metadata of a result of spatial shape `after`, from that of an input of `before`.
 
     It is empty unless the operator makes one a picture of the other.
     """

@@ -14,17 +14,19 @@ _REGION_SAMPLES = 100
 
 
 def read_region(path: str | os.PathLike[str], shape: tuple[int, ...]) -> np.ndarray:
-    """A mask of two values, of which the larger marks the region; or paint on a clear layer."""
-    mask, over_black = (in_usual_order(read_one(path, backdrop)) for backdrop in (1, 0))
+    """A mask of two values, the larger marking the region, or paint on a transparent layer."""
+    mask = in_usual_order(read_one(path, backdrop=1))
+    over_black = in_usual_order(read_one(path, backdrop=0))
     if not np.array_equal(mask, over_black):
-        clearness = np.atleast_3d(mask)[..., 0] - np.atleast_3d(over_black)[..., 0].astype(float)
-        mask = clearness < clearness.max() / 2
+        transparency = np.atleast_3d(mask)[..., 0] - np.atleast_3d(over_black)[..., 0].astype(float)
+        mask = transparency < transparency.max() / 2
     if mask.shape != shape:
         raise InputError(
             f"The region {path} is {format_shape(mask.shape)}, but it must be one grey mask of "
             f"the signal's size, {format_shape(shape)}."
         )
-    if len(values := np.unique(mask)) > 2:
+    values = np.unique(mask)
+    if len(values) > 2:
         raise InputError(
             f"The region {path} has {len(values)} different values. Save it with two: 0 outside "
             "the region, and another inside."
@@ -49,28 +51,30 @@ def region_summary(
         return np.squeeze([inside.mean(1), (inside > (threshold or 0)).sum(1)])
 
     both = posterior.statistic(quantities, samples, seed)
-    mean, area = (Estimate(both.values.take(i, both.axis + 1), both.axis) for i in range(2))
-
-    def describe(estimate: Estimate) -> dict[str, Any]:
-        values = (estimate.mean, estimate.std, *estimate.interval(level))
-        return {
-            k: v.tolist() for k, v in zip(("mean", "std", "lower", "upper"), values, strict=True)
-        }
-
+    mean = Estimate(both.values.take(0, both.axis + 1), both.axis)
+    area = Estimate(both.values.take(1, both.axis + 1), both.axis)
     summary: dict[str, Any] = {
         "pixels": int(mask.sum()),
         "samples": samples,
-        "mean": describe(mean),
+        "mean": _describe(mean, level),
     }
     if threshold is not None:
         summary["threshold"] = threshold
         summary["mean"]["probability_above_threshold"] = mean.probability_above(threshold).tolist()
-        summary["area_above_threshold"] = describe(area)
+        summary["area_above_threshold"] = _describe(area, level)
     return summary
+
+
+def _describe(estimate: Estimate, level: float) -> dict[str, Any]:
+    lower, upper = estimate.interval(level)
+    values = {"mean": estimate.mean, "std": estimate.std, "lower": lower, "upper": upper}
+    return {name: value.tolist() for name, value in values.items()}
 
 
 def joined_regions(parts: list[Any]) -> Any:
     """The summary of a whole stack, from those of its parts: lists run over the items."""
     if isinstance(parts[0], dict):
         return {key: joined_regions([part[key] for part in parts]) for key in parts[0]}
-    return [x for part in parts for x in part] if isinstance(parts[0], list) else parts[0]
+    if isinstance(parts[0], list):
+        return [item for part in parts for item in part]
+    return parts[0]
