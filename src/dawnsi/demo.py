@@ -12,13 +12,14 @@ from dawnsi.evaluation import Case, psnr, ssim
 from dawnsi.evaluation.figures import Panel, gallery
 from dawnsi.io import check_folder, new_folder, write_json
 from dawnsi.operators import Blur
+from dawnsi.posterior import Posterior
 from dawnsi.progress import Progress, no_progress
 
 FILES = ("demo.png", "scores.json", "model.safetensors")
 _PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "rocket", "coins", "brick", "gravel", "text")
 _NOISE = "2%"
 _TRAINED_NOISE = "0-5%"
-_SHOWN = np.s_[None, 50:306, 140:396]
+_CROP = np.s_[None, 50:306, 140:396]
 
 
 def run_demo(
@@ -28,7 +29,8 @@ def run_demo(
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Write the figure and the scores, and return the scores. With `minutes`, train a model too."""
-    check_folder(folder, overwrite, files := FILES[: 2 if minutes is None else 3])
+    files = FILES[:2] if minutes is None else FILES
+    check_folder(folder, overwrite, files)
     blur = Blur(sigma=2)
     truth = skimage.data.camera().astype(np.float32)
     model = None
@@ -43,12 +45,29 @@ def run_demo(
     scores = {
         "measurement": _score(truth, measurement),
         "tuned Wiener": _score(truth, baseline),
-        "dawnsi": _score(truth, posterior.mean)
-        | {"coverage_90": float(np.mean((lower <= truth) & (truth <= upper)))},
+        "dawnsi": _score(truth, posterior.mean),
     }
-    samples = np.stack([sample[_SHOWN] for sample in posterior.sample(3, seed=0)])
-    views = [x[_SHOWN] for x in (truth, measurement, posterior.mean, posterior.std)]
-    true, measured, mean, std, *drawn = Case._make(["Truth", *views, samples]).panels()
+    scores["dawnsi"]["coverage_90"] = float(np.mean((lower <= truth) & (truth <= upper)))
+    rows = _panels(truth, measurement, baseline, posterior, scores)
+    with new_folder(folder, overwrite, files) as draft:
+        gallery(rows).save(draft / FILES[0])
+        write_json(draft / FILES[1], scores)
+        if model:
+            model.save(draft / FILES[2])
+    return scores
+
+
+def _panels(
+    truth: np.ndarray,
+    measurement: np.ndarray,
+    baseline: np.ndarray,
+    posterior: Posterior,
+    scores: dict[str, dict[str, float]],
+) -> list[list[Panel]]:
+    """The truth and the scored estimates, above three samples and the std."""
+    samples = np.stack([sample[_CROP] for sample in posterior.sample(3, seed=0)])
+    crops = [x[_CROP] for x in (truth, measurement, posterior.mean, posterior.std)]
+    true, measured, mean, std, *drawn = Case._make(["Truth", *crops, samples]).panels()
 
     def scored(panel: Panel, title: str, key: str) -> Panel:
         return panel._replace(title=f"{title}: {scores[key]['psnr']:.1f} dB")
@@ -56,24 +75,26 @@ def run_demo(
     top = [
         true,
         scored(measured, "Measurement", "measurement"),
-        scored(mean._replace(signal=baseline[_SHOWN]), "Tuned Wiener", "tuned Wiener"),
+        scored(mean._replace(signal=baseline[_CROP]), "Tuned Wiener", "tuned Wiener"),
         scored(mean, "dawnsi mean", "dawnsi"),
     ]
-    with new_folder(folder, overwrite, files) as draft:
-        gallery([top, [*drawn, std]]).save(draft / FILES[0])
-        write_json(draft / FILES[1], scores)
-        if model:
-            model.save(draft / FILES[2])
-    return scores
+    return [top, [*drawn, std]]
 
 
 def _grey(photograph: np.ndarray) -> np.ndarray:
-    return photograph.mean(-1) if photograph.ndim == 3 else photograph
+    if photograph.ndim == 3:
+        return photograph.mean(-1)
+    return photograph
 
 
 def _score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
-    pair = truth[None, None], estimate.clip(0, 255)[None, None], np.ptp(truth)[None]
-    return {"psnr": float(psnr(*pair)[0]), "ssim": float(ssim(*pair)[0])}
+    peak = np.ptp(truth)[None]
+    truth = truth[None, None]
+    estimate = estimate.clip(0, 255)[None, None]
+    return {
+        "psnr": float(psnr(truth, estimate, peak)[0]),
+        "ssim": float(ssim(truth, estimate, peak)[0]),
+    }
 
 
 def _best_wiener(measurement: np.ndarray, psf: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -12,12 +12,12 @@ _TARP_CREDIBILITY = np.linspace(0, 1, 21)
 
 def tiles(x: np.ndarray, side: int, ndim: int) -> np.ndarray:
     """Cut the last `ndim` axes into whole tiles: (..., *spatial) → (..., tiles, pixels)."""
-    lead = x.shape[:-ndim]
+    batch_shape = x.shape[:-ndim]
     counts = [n // side for n in x.shape[-ndim:]]
-    whole = x[(slice(None),) * len(lead) + tuple(slice(n * side) for n in counts)]
-    cells = whole.reshape(*lead, *(n for count in counts for n in (count, side)))
-    inside = range(len(lead) + 1, cells.ndim, 2)
-    return np.moveaxis(cells, inside, range(-ndim, 0)).reshape(*lead, -1, side**ndim)
+    whole = x[(slice(None),) * len(batch_shape) + tuple(slice(n * side) for n in counts)]
+    cells = whole.reshape(*batch_shape, *(n for count in counts for n in (count, side)))
+    pixel_axes = range(len(batch_shape) + 1, cells.ndim, 2)
+    return np.moveaxis(cells, pixel_axes, range(-ndim, 0)).reshape(*batch_shape, -1, side**ndim)
 
 
 def crps(truth: np.ndarray, samples: np.ndarray) -> np.ndarray:
@@ -40,11 +40,12 @@ def tarp_credibility(
     side = min(_TARP_TILE, *truth.shape[2:])
     truth = tiles(truth, side, ndim)
     samples = tiles(samples, side, ndim)
-    guess = samples[:, 0]
+    centre = samples[:, 0]
     samples = samples[:, 1:]
-    point = guess + rng.standard_normal(guess.shape) * guess.std(-1, keepdims=True)
+    point = centre + rng.standard_normal(centre.shape) * centre.std(-1, keepdims=True)
     distances = np.square(samples - point[:, None]).sum((2, 4))
-    nearer = (distances < np.square(truth - point).sum((1, 3))[:, None]).sum(1).ravel()
+    true_distances = np.square(truth - point).sum((1, 3))
+    nearer = (distances < true_distances[:, None]).sum(1).ravel()
     return (nearer + rng.random(len(nearer))) / (samples.shape[1] + 1)
 
 
@@ -65,7 +66,9 @@ class Diagnostics:
         self._add(level, np.count_nonzero((lower <= truth) & (truth <= upper)), truth.size)
 
     def add_samples(self, truth: np.ndarray, samples: np.ndarray) -> None:
-        truth, samples, number = truth.astype(float), samples.astype(float), samples.shape[1]
+        truth = truth.astype(float)
+        samples = samples.astype(float)
+        number = samples.shape[1]
         errors = samples - truth[:, None]
         for name, side in BLOCKS.items():
             if side <= min(truth.shape[2:]):
@@ -105,5 +108,5 @@ class Diagnostics:
         return summary
 
     def _add(self, key: Any, numerator: Any, denominator: float) -> None:
-        above, below = self._totals.get(key, (0, 0))
-        self._totals[key] = (above + numerator, below + denominator)
+        numerator_sum, denominator_sum = self._totals.get(key, (0, 0))
+        self._totals[key] = (numerator_sum + numerator, denominator_sum + denominator)

@@ -12,6 +12,12 @@ def _mean_square(x: np.ndarray) -> np.ndarray:
     return np.square(x).reshape(len(x), -1).mean(1)
 
 
+def _relative_norm(error: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """‖error‖ / ‖reference‖ for each item, or NaN where the reference is zero."""
+    power = _mean_square(reference)
+    return np.sqrt(_mean_square(error) / np.where(power > 0, power, np.nan))
+
+
 def psnr(truth: np.ndarray, estimate: np.ndarray, peak: np.ndarray | float) -> np.ndarray:
     """Eq. 29 with a stated peak. A perfect estimate scores 200 dB."""
     return -10 * np.log10(np.maximum(_mean_square(estimate - truth) / np.square(peak), 1e-20))
@@ -45,7 +51,8 @@ class Reference:
     def of(cls, batches: Sequence[np.ndarray]) -> "Reference":
         values = np.concatenate([x.swapaxes(0, 1).reshape(x.shape[1], -1) for x in batches], axis=1)
         shape = (-1, *[1] * (batches[0].ndim - 2))
-        mean, std = (f(values, axis=1, dtype=float).reshape(shape) for f in (np.mean, np.std))
+        mean = np.mean(values, axis=1, dtype=float).reshape(shape)
+        std = np.std(values, axis=1, dtype=float).reshape(shape)
         return cls(float(values.min()), float(values.max()), mean, np.where(std > 0, std, 1))
 
     def scores(
@@ -55,7 +62,7 @@ class Reference:
         measurement: np.ndarray,
         operator: Callable[[Tensor], Tensor] | None,
     ) -> dict[str, np.ndarray]:
-        """Every metric. PSNR and SSIM see the estimate clipped to the span, less its foot."""
+        """Every metric. PSNR and SSIM see the estimate clipped to the span, less its minimum."""
 
         def forward(signals: np.ndarray) -> np.ndarray:
             if operator is None:
@@ -71,24 +78,19 @@ class Reference:
         clean = forward(truth)
         linear = getattr(operator, "linear", True)
         error = forward(estimate - truth) if linear else forward(estimate) - clean
-        standard = forward((truth - self.mean) / self.std)
-
-        def relative(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-            norm = _mean_square(b)
-            return np.sqrt(_mean_square(a) / np.where(norm > 0, norm, np.nan))
-
+        clean_standardised = forward((truth - self.mean) / self.std)
+        error_standardised = forward((estimate - truth) / self.std)
+        misfit_standardised = _relative_norm(error_standardised, clean_standardised)
+        if not linear:
+            misfit_standardised = np.full_like(misfit_standardised, np.nan)
+        residual = np.where(np.isnan(measurement), 0, clean + error - measurement)
         return {
             "psnr": psnr(truth - self.low, clipped, peak),
             "psnr_fixed_peak": psnr(truth - self.low, clipped, span or 1),
             "ssim": ssim(truth - self.low, clipped, peak),
             "mse": _mean_square(estimate - truth),
             "mse_standardised": _mean_square((estimate - truth) / self.std),
-            "misfit": relative(error, clean),
-            "misfit_standardised": relative(forward((estimate - truth) / self.std), standard)
-            * (1 if linear else np.nan),
-            "data_misfit": _mean_square(
-                np.where(np.isnan(measurement), 0, clean + error - measurement)
-            )
-            * clean[0].size
-            / 2,
+            "misfit": _relative_norm(error, clean),
+            "misfit_standardised": misfit_standardised,
+            "data_misfit": _mean_square(residual) * clean[0].size / 2,
         }

@@ -33,38 +33,60 @@ class Case(NamedTuple):
 
     def panels(self) -> list[Panel]:
         span = span_of(self.truth)
-        alike = self.measurement.shape == self.truth.shape
-        return [
+        measurement_span = None
+        if self.measurement.shape == self.truth.shape:
+            measurement_span = span
+        panels = [
             Panel(self.title, self.truth, span),
-            Panel("Measurement", self.measurement, span if alike else None),
+            Panel("Measurement", self.measurement, measurement_span),
             Panel("Mean", self.mean, span),
-            *([] if self.std is None else [Panel("Std", self.std, heat=True)]),
-            *(Panel("Sample", sample, span) for sample in self.samples),
         ]
+        if self.std is not None:
+            panels.append(Panel("Std", self.std, heat=True))
+        panels.extend(Panel("Sample", sample, span) for sample in self.samples)
+        return panels
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The scores of a model and of its error bars, as `dawnsi.evaluate` returns them.
+
+    Attributes:
+        metrics: The contents of `metrics.json`, such as "psnr", "ssim" and "coverage". The rows
+            of "by_noise" give them for each noise level.
+        cases: The best, the median and the worst signal by PSNR.
+    """
+
     metrics: dict[str, Any]
     cases: list[Case]
-    """The best, the median and the worst by PSNR."""
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write `metrics.json` and `report.html`."""
+        """Write `metrics.json` and `report.html`.
+
+        Args:
+            folder: Where to write them. It is created if it does not exist.
+            overwrite: Replace earlier files of those names.
+
+        Raises:
+            InputError: If one exists and `overwrite` is false, or the folder is not writable.
+        """
         with new_folder(Path(folder), overwrite, FILES) as draft:
             write_json(draft / FILES[0], self.metrics)
             (draft / FILES[1]).write_text(self.html(), encoding="utf-8")
 
     def html(self) -> str:
+        """The report as one page, with its figures embedded."""
         import jinja2
 
         template = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
-        return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
-            metrics=self.metrics,
-            reliability="crps" in self.metrics and _data_url(_reliability(self.metrics)),
-            sweep="crps" in self.metrics and _data_url(_sweep(self.metrics["by_noise"])),
-            cases=_data_url(gallery([case.panels() for case in self.cases], size=208)),
-        )
+        reliability = None
+        sweep = None
+        if "crps" in self.metrics:
+            reliability = _data_url(_reliability(self.metrics))
+            sweep = _data_url(_sweep(self.metrics["by_noise"]))
+        cases = _data_url(gallery([case.panels() for case in self.cases], size=208))
+        page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
+        return page.render(metrics=self.metrics, reliability=reliability, sweep=sweep, cases=cases)
 
 
 def _three_plots() -> tuple["Figure", list["Axes"]]:

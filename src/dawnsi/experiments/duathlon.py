@@ -56,18 +56,24 @@ class Lobe(NamedTuple):
 
 def exact_posterior(total: float) -> list[Lobe]:
     variance = 2 * SPREAD**2 + NOISE**2
-    misses = total - CENTRES.sum(1)
-    means = CENTRES + SPREAD**2 / variance * misses[:, None]
+    residuals = total - CENTRES.sum(1)
+    means = CENTRES + SPREAD**2 / variance * residuals[:, None]
     std = np.full(2, np.sqrt(SPREAD**2 - SPREAD**4 / variance))
-    weights = softmax(-(misses**2) / (2 * variance))
+    weights = softmax(-(residuals**2) / (2 * variance))
     return [Lobe(weight, mean, std) for weight, mean in zip(weights, means, strict=True)]
 
 
 def lobes_of(samples: np.ndarray) -> list[Lobe | None]:
     """The lobes lie far apart along cycling − running, which the total does not tell."""
     nearest = np.abs(np.diff(samples) - np.diff(CENTRES).T).argmin(1)
-    parts = (samples[nearest == lobe] for lobe in range(2))
-    return [Lobe(len(x) / len(samples), x.mean(0), x.std(0)) if len(x) else None for x in parts]
+    lobes: list[Lobe | None] = []
+    for index in range(len(CENTRES)):
+        members = samples[nearest == index]
+        if len(members) == 0:
+            lobes.append(None)
+        else:
+            lobes.append(Lobe(len(members) / len(samples), members.mean(0), members.std(0)))
+    return lobes
 
 
 def learned_samples(
@@ -114,34 +120,42 @@ def report(study: Study) -> str:
 
     prior = samples("The prior", Unconditional, 0)[0]
     flows = {f"α = {alpha}": samples(f"α = {alpha}", PaperDawn, alpha) for alpha in (0, 1)}
+    header = ["Total", "Loss", "Lobe", "Exact weight", "Weight", "Mean off by", "Spread off by"]
+    table = markdown(header, _rows(flows))
+    note = "Mean and spread are the worse of the two axes, as a share of the exact std."
+    figure = _figure(prior, flows["α = 0"])
+    return "\n\n".join([table, note, save(study, "duathlon", figure)])
 
+
+def _figure(prior: np.ndarray, posteriors: np.ndarray) -> Figure:
     figure = Figure((12, 4), layout="constrained")
-    rows = []
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     for axes in panels:
         axes.scatter(*prior[:1500].T, s=3, color="0.75")
         axes.set(xlabel="Cycling (minutes)", aspect="equal")
     panels[0].set(title="Samples of the learned prior", ylabel="Running (minutes)")
-    for index, (total, axes) in enumerate(zip(TOTALS, panels[1:], strict=True)):
-        axes.scatter(*flows["α = 0"][index, :1500].T, s=3)
+    for total, samples, axes in zip(TOTALS, posteriors, panels[1:], strict=True):
+        axes.scatter(*samples[:1500].T, s=3)
         axes.axline((55, total - 55), slope=-1, color="k", linestyle="--", linewidth=0.8)
         axes.set_title(f"Posterior (α = 0) for a total of {total:g}")
-        for title, found in flows.items():
-            pairs = zip(exact_posterior(total), lobes_of(found[index]), strict=True)
-            rows += [
-                [f"{total:g}", title, lobe + 1, *_gaps(exact, learned)]
-                for lobe, (exact, learned) in enumerate(pairs)
-                if exact.weight > 0.05
-            ]
-    header = ["Total", "Loss", "Lobe", "Exact weight", "Weight", "Mean off by", "Spread off by"]
-    note = "Mean and spread are the worse of the two axes, as a share of the exact std."
-    return "\n\n".join([markdown(header, rows), note, save(study, "duathlon", figure)])
+    return figure
 
 
-def _gaps(exact: Lobe, learned: Lobe | None) -> list[str]:
+def _rows(flows: dict[str, np.ndarray]) -> list[list[Any]]:
+    """One row for each total, flow and plausible lobe."""
+    rows = []
+    for index, total in enumerate(TOTALS):
+        for title, samples in flows.items():
+            pairs = zip(exact_posterior(total), lobes_of(samples[index]), strict=True)
+            for number, (exact, learned) in enumerate(pairs, start=1):
+                if exact.weight > 0.05:
+                    rows.append([f"{total:g}", title, number, *_compare(exact, learned)])
+    return rows
+
+
+def _compare(exact: Lobe, learned: Lobe | None) -> list[str]:
     if learned is None:
         return [f"{exact.weight:.3f}", "0", "", ""]
-    gaps = (
-        np.abs(x / exact.std).max() for x in (learned.mean - exact.mean, learned.std - exact.std)
-    )
-    return [f"{exact.weight:.3f}", f"{learned.weight:.3f}", *(f"{gap:.1%}" for gap in gaps)]
+    mean_error = np.abs((learned.mean - exact.mean) / exact.std).max()
+    std_error = np.abs((learned.std - exact.std) / exact.std).max()
+    return [f"{exact.weight:.3f}", f"{learned.weight:.3f}", f"{mean_error:.1%}", f"{std_error:.1%}"]

@@ -1,5 +1,7 @@
 """Figures 4 to 11."""
 
+from typing import Any
+
 from matplotlib.figure import Figure
 
 from dawnsi.evaluation import Case
@@ -10,7 +12,12 @@ from dawnsi.experiments.tables import COMPARED, DAW_NOTE
 
 _FLOWS = ("daw", "dawn-paper", "dawn")
 _NOISES = ("1%", "3%", "5%", "10%", "20%")
-_METRICS = {"mse_standardised": "MSE", "misfit_standardised": "Misfit", "ssim": "SSIM"}
+_METRICS = {
+    "mse_standardised": "MSE",
+    "misfit_standardised": "Misfit",
+    "ssim": "SSIM",
+    "psnr": "PSNR",
+}
 
 
 def noise_sweep(study: Study) -> str:
@@ -18,14 +25,7 @@ def noise_sweep(study: Study) -> str:
     parts = []
     for task in study.chosen(ct=False):
         results = {key: [study.scores(task, key, noise) for noise in _NOISES] for key in _FLOWS}
-        figure = Figure((13, 3.2), layout="constrained")
-        metrics = _METRICS | {"psnr": "PSNR"}
-        for axes, (metric, title) in zip(figure.subplots(1, 4), metrics.items(), strict=True):
-            for key, rows in results.items():
-                levels = [float(noise[:-1]) for noise in _NOISES]
-                axes.plot(levels, [row[metric] for row in rows], "o-", label=VARIANTS[key].title)
-            axes.set(title=f"{task.name}: {title}", xlabel="Noise (%)")
-        axes.legend()
+        figure = _sweep_figure(task.name, results)
         psnr = [
             [VARIANTS[key].title, *(f"{row['psnr']:.2f}" for row in rows)]
             for key, rows in results.items()
@@ -36,6 +36,17 @@ def noise_sweep(study: Study) -> str:
     return "\n\n".join(parts)
 
 
+def _sweep_figure(name: str, results: dict[str, list[dict[str, Any]]]) -> Figure:
+    figure = Figure((13, 3.2), layout="constrained")
+    levels = [float(noise.removesuffix("%")) for noise in _NOISES]
+    for axes, (metric, title) in zip(figure.subplots(1, 4), _METRICS.items(), strict=True):
+        for key, rows in results.items():
+            axes.plot(levels, [row[metric] for row in rows], "o-", label=VARIANTS[key].title)
+        axes.set(title=f"{name}: {title}", xlabel="Noise (%)")
+    axes.legend()
+    return figure
+
+
 def uncertainty(study: Study) -> str:
     """Figures 4 and 6: mean, std and samples of one image, a row for each flow."""
     lines = []
@@ -44,8 +55,14 @@ def uncertainty(study: Study) -> str:
         measurement = study.measured(task, truth, "5%")
         rows = []
         for key in _FLOWS:
-            found = study.solve(study.model(task, key), measurement)
-            arrays = (truth, measurement, found.mean, found.std, found.sample(4, seed=0))
+            posterior = study.solve(study.model(task, key), measurement)
+            arrays = (
+                truth,
+                measurement,
+                posterior.mean,
+                posterior.std,
+                posterior.sample(4, seed=0),
+            )
             true, measured, mean, *rest = Case._make(["Truth", *(x[0] for x in arrays)]).panels()
             rows.append([true, measured, mean._replace(title=VARIANTS[key].title), *rest])
         lines.append(save(study, f"uncertainty-{task.name}", gallery(rows, size=176)))
@@ -62,13 +79,10 @@ def comparison(study: Study) -> str:
         for noise in ("5%", "7%"):
             measurement = study.measured(task, truth, noise)
             means = {title: study.solve(model, measurement).mean for title, model in models.items()}
-            rows += [
-                [
-                    Panel("Truth", image),
-                    Panel(f"Measured at {noise}", measurement[index]),
-                    *(Panel(title, mean[index], span_of(image)) for title, mean in means.items()),
-                ]
-                for index, image in enumerate(truth)
-            ]
+            for index, image in enumerate(truth):
+                span = span_of(image)
+                row = [Panel("Truth", image), Panel(f"Measured at {noise}", measurement[index])]
+                row.extend(Panel(title, mean[index], span) for title, mean in means.items())
+                rows.append(row)
         lines.append(save(study, f"gallery-{task.name}", gallery(rows, size=176)))
     return "\n\n".join(lines)

@@ -31,4 +31,5 @@ def tuned_filter(
 
     trials = solve(measure(examples[:100], operator, noise, 0, range(100)), _WEIGHTS)
     errors = [float((x - signals[:100]).square().flatten(1).mean(1).log().mean()) for x in trials]
-    return lambda measurement: solve(measurement, [_WEIGHTS[np.argmin(errors)]])[0].numpy()
+    best_weight = _WEIGHTS[np.argmin(errors)]
+    return lambda measurement: solve(measurement, [best_weight])[0].numpy()

@@ -81,22 +81,28 @@ class Study:
             raise InputError("The limit must be at least 1.")
         if self.data and not self.data.is_dir():
             raise InputError(f"There is no folder '{self.data}'. Check the path.")
-        if unknown := set(self.tasks) - set(TASKS):
+        unknown = set(self.tasks) - set(TASKS)
+        if unknown:
             raise InputError(f"There is no task {min(unknown)}. Choose from: {', '.join(TASKS)}.")
 
     @property
     def budget(self) -> str:
-        return f"{self.epochs} epochs" if self.epochs else f"{self.minutes:g} minutes"
+        if self.epochs:
+            return f"{self.epochs} epochs"
+        return f"{self.minutes:g} minutes"
 
     def chosen(self, ct: bool | None = None) -> list[Task]:
         """The tasks asked for, or those with a file in the data folder, or else the paper's."""
-        kind = [task for task in TASKS.values() if ct in (None, task.is_ct)]
+        candidates = [task for task in TASKS.values() if ct in (None, task.is_ct)]
         if self.tasks:
-            if not (asked := [task for task in kind if task.name in self.tasks]):
-                raise InputError(f"Choose --task from: {', '.join(task.name for task in kind)}.")
+            asked = [task for task in candidates if task.name in self.tasks]
+            if not asked:
+                raise InputError(
+                    f"Choose --task from: {', '.join(task.name for task in candidates)}."
+                )
             return asked
-        present = [task for task in kind if self.data and (self.data / task.file).is_file()]
-        return present or [task for task in kind if task.published]
+        present = [task for task in candidates if self.data and (self.data / task.file).is_file()]
+        return present or [task for task in candidates if task.published]
 
     def write(self, name: str, writer: Callable[[Path], object]) -> None:
         """Write one file of the folder, whole or not at all."""
@@ -105,16 +111,18 @@ class Study:
             writer(draft)
 
     def remembered(self, name: str, work: Callable[[], Any]) -> Any:
+        """The result of `work`, which is cached in the folder as `name`.json."""
         self._claim_folder()
-        if not (path := self.folder / f"{name}.json").exists():
+        path = self.folder / f"{name}.json"
+        if not path.exists():
             self.write(f"{name}.json", functools.partial(write_json, document=work()))
         return _read_json(path)
 
     def images(self, task: Task, split: str = "test_images") -> np.ndarray:
         """(N, C, rows, columns)."""
         images = _images(task.name, self.data, split)
-        mark = [len(images), zlib.crc32(images[:: 1 + len(images) // 500].tobytes())]
-        if self.remembered(f"{task.name}/{split}", lambda: mark) != mark:
+        fingerprint = [len(images), zlib.crc32(images[:: 1 + len(images) // 500].tobytes())]
+        if self.remembered(f"{task.name}/{split}", lambda: fingerprint) != fingerprint:
             raise InputError(
                 f"{self.folder} holds results for other {task.name} images. Give the same --data "
                 "to resume, or choose another output folder."
@@ -155,46 +163,47 @@ class Study:
         truth = self.images(task)[: self.limit]
         operator = self.operator(task)
         measurement = self.measured(task, truth, noise)
-        facts = dict[str, Any]()
         if key == LINEAR:
             solve = tuned_filter(self.images(task, "train_images"), operator, Noise.parse(noise))
             start = time.perf_counter()
             mean = solve(measurement)
+            results = {"seconds": (time.perf_counter() - start) / len(truth)}
         else:
             model = self.model(task, key)
-            self.progress(stage := f"{task.name}, {VARIANTS[key].title}: solving at {noise}", 0)
+            stage = f"{task.name}, {VARIANTS[key].title}: solving at {noise}"
+            self.progress(stage, 0)
             start = time.perf_counter()
-            mean = (posterior := self.solve(model, measurement)).mean
+            posterior = self.solve(model, measurement)
+            mean = posterior.mean
             self.progress(stage, 1)
-        facts["seconds"] = (time.perf_counter() - start) / len(truth)
-        if key != LINEAR:
-            facts["steps"] = model.metadata.training.steps
-            facts["sampler"] = {name: model.settings[name] for name in model.method.adjustable}
-            if posterior.std is not None:
-                diagnostics = Diagnostics()
-                diagnostics.add_std(truth, mean, posterior.std)
-                diagnostics.add_interval(0.9, truth, *posterior.interval(0.9))
-                summary = diagnostics.summary()
-                facts |= summary | {"coverage": summary["coverage"]["0.9"]}
+            results = {"seconds": (time.perf_counter() - start) / len(truth)}
+            results |= _model_summary(model)
+            results |= _uncertainty_scores(truth, posterior)
         scores = Reference.of([self.images(task)]).scores(truth, mean, measurement, operator)
-        facts |= {name: float(np.nanmean(values)) for name, values in scores.items()}
-        return facts | {"count": len(truth), "psnr_std": float(scores["psnr"].std())}
+        results |= {name: float(np.nanmean(values)) for name, values in scores.items()}
+        return results | {"count": len(truth), "psnr_std": float(scores["psnr"].std())}
 
     def _train(self, task: Task, variant: Variant) -> Model:
         def progress(stage: str, done: float) -> None:
             self.progress(f"{task.name}, {variant.title}: {stage.lower()}", done)
 
         examples = self.images(task, "train_images")
-        batch = PUBLISHED_SCHEDULE.batch
-        steps = self.epochs and math.ceil(self.epochs * len(examples) / batch)
+        settings = dict(variant.settings)
+        steps = None
+        recipe = "default"
+        if self.epochs:
+            steps = math.ceil(self.epochs * len(examples) / PUBLISHED_SCHEDULE.batch)
+            settings["schedule.batch"] = PUBLISHED_SCHEDULE.batch
+            if variant.method != "dawn":
+                recipe = "paper"
         return train(
             examples,
             task.operator,
             minutes=self.minutes,
             steps=steps,
             method=variant.method,
-            recipe="paper" if self.epochs and variant.method != "dawn" else "default",
-            settings={**variant.settings, **({"schedule.batch": batch} if steps else {})},
+            recipe=recipe,
+            settings=settings,
             axes="SCYX",
             device=self.device,
             progress=progress,
@@ -207,10 +216,10 @@ class Study:
 
         @functools.cache
         def error(guidance: float) -> float:
-            """That of two samples' mean, less the variance that more samples would remove."""
-            found = self.solve(model.adjusted(guidance=guidance, samples=2), measurement)
-            removed = (1 / 2 - 1 / model.settings["samples"]) * np.square(found.std)
-            return float(np.mean(np.square(found.mean - truth) - removed))
+            """The MSE of two samples' mean, less the variance that more samples would remove."""
+            posterior = self.solve(model.adjusted(guidance=guidance, samples=2), measurement)
+            removed = (1 / 2 - 1 / model.settings["samples"]) * np.square(posterior.std)
+            return float(np.mean(np.square(posterior.mean - truth) - removed))
 
         best = 2.0
         for factor in (2, 0.5):
@@ -221,24 +230,43 @@ class Study:
     def _claim_folder(self) -> None:
         """Results of two budgets must never mix."""
         path = self.folder / "study.json"
-        mine = {"budget": self.budget}
+        expected = {"budget": self.budget}
         if not path.exists():
             if self.folder.is_dir() and any(self.folder.glob("[!.]*")):
                 raise InputError(f"{self.folder} holds other files. Choose a new output folder.")
             with new_file(path, overwrite=False) as draft:
-                write_json(draft, mine)
-        elif (theirs := _read_json(path)) != mine:
+                write_json(draft, expected)
+            return
+        stored = _read_json(path)
+        if stored != expected:
             raise InputError(
-                f"{self.folder} holds a run of {theirs.get('budget')}, not {self.budget}. Give "
+                f"{self.folder} holds a run of {stored.get('budget')}, not {self.budget}. Give "
                 "that budget to resume it, or choose another output folder."
             )
+
+
+def _model_summary(model: Model) -> dict[str, Any]:
+    sampler = {name: model.settings[name] for name in model.method.adjustable}
+    return {"steps": model.metadata.training.steps, "sampler": sampler}
+
+
+def _uncertainty_scores(truth: np.ndarray, posterior: Posterior) -> dict[str, Any]:
+    if posterior.std is None:
+        return {}
+    diagnostics = Diagnostics()
+    diagnostics.add_std(truth, posterior.mean, posterior.std)
+    diagnostics.add_interval(0.9, truth, *posterior.interval(0.9))
+    summary = diagnostics.summary()
+    return summary | {"coverage": summary["coverage"]["0.9"]}
 
 
 @functools.lru_cache(maxsize=2)
 def _images(task: str, folder: Path | None, split: str) -> np.ndarray:
     """CT is in [−1, 1], as in the paper. That sets the sinogram's range, and so the noise."""
     (images,) = as_batches(TASKS[task].images(folder, split), None, 2)
-    return images / np.float32(127.5) - 1 if TASKS[task].is_ct else images
+    if TASKS[task].is_ct:
+        return images / np.float32(127.5) - 1
+    return images
 
 
 def _read_json(path: Path) -> Any:

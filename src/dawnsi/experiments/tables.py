@@ -31,25 +31,22 @@ def misfit(study: Study) -> str:
 def _table(study: Study, task: Task, keys: Sequence[str]) -> str:
     results = {key: study.scores(task, key) for key in keys}
     header = ["Method", "Steps", "PSNR", "Fixed peak", "SSIM", "MSE", "Misfit", "90% covers"]
-    header += [
-        "Std over error",
-        "Time",
-        *["Published PSNR / SSIM / MSE / misfit"] * bool(task.published),
-    ]
-    rows = [_row(task, key, scores)[: len(header)] for key, scores in results.items()]
-    samplers = [
-        _sampler_note(VARIANTS[key].title, scores["sampler"])
-        for key, scores in results.items()
-        if scores.get("sampler")
-    ]
+    header += ["Std over error", "Time"]
+    if task.published:
+        header.append("Published PSNR / SSIM / MSE / misfit")
+    rows = [_row(task, key, scores) for key, scores in results.items()]
     notes = [
         f"{study.budget} of training for each method, on "
         f"{len(study.images(task, 'train_images')):,} images. {results[keys[0]]['count']} test "
-        "images at 5% noise; ± is the std over them. Time is for one posterior.",
-        *[DAW_NOTE] * ("daw" in keys and bool(task.published)),
-        *["The paper did not use this data, so its values do not compare."] * (not task.published),
-        *samplers,
+        "images at 5% noise; ± is the std over them. Time is for one posterior."
     ]
+    if not task.published:
+        notes.append("The paper did not use this data, so its values do not compare.")
+    elif "daw" in keys:
+        notes.append(DAW_NOTE)
+    for key, scores in results.items():
+        if scores.get("sampler"):
+            notes.append(_sampler_note(VARIANTS[key].title, scores["sampler"]))
     return "\n\n".join([f"### {task.name}", markdown(header, rows), "\n".join(notes)])
 
 
@@ -69,18 +66,35 @@ def _row(task: Task, key: str, scores: dict[str, Any]) -> list[str]:
     def cell(name: str, form: str) -> str:
         return "" if scores.get(name) is None else format(scores[name], form)
 
-    linear = "FBP with a tuned Wiener filter" if task.is_ct else "Tuned Wiener"
-    seconds = scores["seconds"]
-    return [
-        linear if key == LINEAR else VARIANTS[key].title,
+    mse = cell("mse_standardised", ".3f")
+    if task.is_ct:
+        mse = f"{scores['mse'] / 4:.4f}"  # from a range of [−1, 1] to one of [0, 1]
+    row = [
+        _title(task, key),
         cell("steps", ","),
         f"{scores['psnr']:.2f} ± {scores['psnr_std']:.1f}",
         cell("psnr_fixed_peak", ".2f"),
         cell("ssim", ".3f"),
-        f"{scores['mse'] / 4:.4f}" if task.is_ct else cell("mse_standardised", ".3f"),
+        mse,
         cell("misfit_standardised", ".3f"),
         cell("coverage", ".0%"),
         cell("std_over_error", ".2f"),
-        f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms",
-        " / ".join(map(str, task.published.get(key, ()))),
+        _duration(scores["seconds"]),
     ]
+    if task.published:
+        row.append(" / ".join(map(str, task.published.get(key, ()))))
+    return row
+
+
+def _title(task: Task, key: str) -> str:
+    if key != LINEAR:
+        return VARIANTS[key].title
+    if task.is_ct:
+        return "FBP with a tuned Wiener filter"
+    return "Tuned Wiener"
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{1000 * seconds:.3g} ms"
