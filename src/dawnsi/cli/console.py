@@ -25,8 +25,8 @@ def progress_bars() -> Iterator[Callable[[str, float], None]]:
                 bars.add_task(stage, total=1)
                 tasks[stage] = bars.tasks[-1]
             task = tasks[stage]
-            quarter = int(4 * done) > int(4 * task.completed)
-            if bars.disable and quarter and (task.elapsed or 0) > 2:
+            new_quarter = int(4 * done) > int(4 * task.completed)
+            if bars.disable and new_quarter and (task.elapsed or 0) > 2:
                 note(f"{stage}: {done:.0%}")
             bars.update(task.id, completed=done)
 

@@ -1,7 +1,7 @@
 """The command evaluate."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -53,6 +53,10 @@ def evaluate(
 
     check_folder(output, overwrite, FILES)
     signals = read_signals(data, "test_images")
+    settings = as_settings(changes or [])
+    paired: Any = measurements
+    if measurements:
+        paired = read_signals(measurements, "test_images")
     with progress_bars() as progress:
         evaluation = dawnsi.evaluate(
             signals,
@@ -60,8 +64,8 @@ def evaluate(
             noise,
             operator=operator,
             method=method,
-            settings=as_settings(changes or []),
-            measurements=measurements and read_signals(measurements, "test_images"),
+            settings=settings,
+            measurements=paired,
             device=device,
             limit=limit,
             samples=samples,
@@ -73,7 +77,11 @@ def evaluate(
     if distributed.rank():
         return
     evaluation.save(output, overwrite)
-    metrics = evaluation.metrics
+    _show_metrics(evaluation.metrics)
+    typer.echo(f"The report is {output / 'report.html'}")
+
+
+def _show_metrics(metrics: dict[str, Any]) -> None:
     rows = [
         ("Signals", f"{metrics['count']} at {metrics['noise']} noise"),
         ("PSNR", f"{metrics['psnr']:.2f} dB"),
@@ -84,6 +92,6 @@ def evaluate(
     if "spread_over_error" in metrics:
         rows.append(("Sample spread over error", f"{metrics['spread_over_error']['pixel']:.2f}"))
     show_table(rows)
-    if refused := metrics["verdicts"]["refused"]:
+    refused = metrics["verdicts"]["refused"]
+    if refused:
         note(f"Warning: solve would refuse {refused} of these. {metrics['first_refusal']}")
-    typer.echo(f"The report is {output / 'report.html'}")

@@ -6,14 +6,7 @@ import typer
 from typer import Option
 
 import dawnsi
-from dawnsi.cli.options import (
-    Changes,
-    Device,
-    File,
-    ModelFile,
-    Overwrite,
-    Seed,
-)
+from dawnsi.cli.options import Changes, Device, File, ModelFile, Overwrite, Seed
 
 
 def generate(

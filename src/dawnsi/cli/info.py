@@ -8,9 +8,7 @@ from typer import Option
 
 import dawnsi
 from dawnsi.cli.console import show_table
-from dawnsi.cli.options import (
-    ModelFile,
-)
+from dawnsi.cli.options import ModelFile
 
 
 def info(
@@ -19,8 +17,8 @@ def info(
 ) -> None:
     """Show what a model is for, and how it was trained."""
     loaded = dawnsi.load(model, "cpu")
-    facts = loaded.info()
+    summary = loaded.info()
     if as_json:
-        typer.echo(json.dumps(facts | {"settings": loaded.settings}, indent=2))
+        typer.echo(json.dumps(summary | {"settings": loaded.settings}, indent=2))
     else:
-        show_table(facts.items())
+        show_table(summary.items())

@@ -41,7 +41,8 @@ def reproduce(
     """
     from dawnsi import experiments
 
-    minutes = 5 if minutes is None and epochs is None else minutes
+    if minutes is None and epochs is None:
+        minutes = 5
     with progress_bars() as progress:
         study = experiments.Study(
             output, data, minutes, epochs, limit, task or (), device, progress

@@ -7,14 +7,7 @@ from typer import Option
 
 import dawnsi
 from dawnsi.cli.console import progress_bars
-from dawnsi.cli.options import (
-    OPERATOR,
-    Axes,
-    Data,
-    File,
-    Overwrite,
-    Seed,
-)
+from dawnsi.cli.options import OPERATOR, Axes, Data, File, Overwrite, Seed
 
 
 def simulate(
@@ -40,19 +33,18 @@ def simulate(
     signals = read_signals(data, "test_images")
     protect([*signals, *files_in(operator)], [output])
     ndim = signal_ndim(instrument, signals, many=False)
-    stack = Stack(signals if instrument.gridded else as_vectors(signals, ndim), axes, ndim)
+    if not instrument.gridded:
+        signals = as_vectors(signals, ndim)
+    stack = Stack(signals, axes, ndim)
     clean = stack[:]
-    named = "SC" + "TZYX"[2 - clean.ndim :]
+    batch_axes = "SC" + "TZYX"[2 - clean.ndim :]
     with progress_bars() as progress:
-        batch = dawnsi.simulate(clean, instrument, noise, axes=named, seed=seed, progress=progress)
-    layout = stack.layout.for_size(batch.ndim - 2, batch.shape[1], clean.shape[1])
-    sizes = (clean.shape[2:], batch.shape[2:])
-
-    with new_file(output, overwrite) as draft:
-        stack.write(
-            draft,
-            layout.from_batch(batch),
-            layout.axes,
-            regridded(stack.metadata, layout, *sizes, instrument),
+        batch = dawnsi.simulate(
+            clean, instrument, noise, axes=batch_axes, seed=seed, progress=progress
         )
-    typer.echo(f"Wrote {output}: shape {layout.from_batch(batch).shape}, axes {layout.axes}")
+    layout = stack.layout.for_size(batch.ndim - 2, batch.shape[1], clean.shape[1])
+    measurements = layout.from_batch(batch)
+    metadata = regridded(stack.metadata, layout, clean.shape[2:], batch.shape[2:], instrument)
+    with new_file(output, overwrite) as draft:
+        stack.write(draft, measurements, layout.axes, metadata)
+    typer.echo(f"Wrote {output}: shape {measurements.shape}, axes {layout.axes}")

@@ -78,10 +78,15 @@ def train(
             "afresh with --overwrite."
         )
     check_file(output, overwrite or resuming)
-    signals, paired = (x and read_signals(x, "train_images") for x in (data, measurements))
+    signals = []
+    if data:
+        signals = read_signals(data, "train_images")
+    paired = []
+    if measurements:
+        paired = read_signals(measurements, "train_images")
     settings = as_settings(changes or [])
-    inputs = [*(signals or ()), *(paired or ()), *files_in(operator), settings.get("encoder_from")]
-    protect([*inputs, start], [output])
+    inputs = [*signals, *paired, *files_in(operator), settings.get("encoder_from"), start]
+    protect(inputs, [output])
     with progress_bars() as progress, _interruptions() as stop:
         model = dawnsi.train(
             signals or None,
@@ -124,9 +129,11 @@ def _interruptions() -> Iterator[Callable[[], bool]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous_handlers = {
+        number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield lambda: bool(received)
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
