@@ -68,7 +68,7 @@ def test_an_operator_may_be_made_and_used_under_a_mode(kind, mode):
             operator(torch.ones(1, 1, *SHAPE, dtype=dtype))
         b = dawnsi.simulate(truth, operator, 0)
         found = dawnsi.solve(b, operator, method="map", settings=settings, noise=0.01).mean
-    np.testing.assert_allclose(found, truth, atol=1)
+    np.testing.assert_allclose(dawnsi.simulate(found, operator, 0), b, atol=0.1)
 
 
 def test_dawnsi_may_be_imported_under_a_mode():
@@ -93,7 +93,7 @@ def valid_calls(model, model_file):
         (dawnsi.solve, {"measurement": PICTURE, **quick}),
         (dawnsi.solve_files, {"source": PICTURE, "output": "out", "overwrite": True, **quick}),
         (dawnsi.simulate, {"signals": PICTURE, "operator": "identity"}),
-        (dawnsi.train, {"signals": discs(8, (4, 4)), "method": "pca", "steps": 1}),
+        (dawnsi.train, {"signals": discs(8, (6, 6)), "method": "pca", "steps": 1}),
         (dawnsi.evaluate, {"signals": PICTURE, **quick}),
         (dawnsi.load, {"path": model_file}),
         (

@@ -42,12 +42,34 @@ def standard_torch() -> Iterator[None]:
         modes.enter_context(default_dtype(torch.float32))
         modes.enter_context(torch.inference_mode(False))
         modes.enter_context(torch.no_grad())
-        for device in ("cpu", "cuda", "mps"):
-            if torch.is_autocast_enabled(device):
-                modes.enter_context(torch.autocast(device, enabled=False))
+        modes.enter_context(_without_autocast())
         if torch.get_default_device().type != "cpu":
             modes.enter_context(torch.device("cpu"))
         yield
+
+
+@contextlib.contextmanager
+def _without_autocast() -> Iterator[None]:
+    """Autocast keeps its copies of the weights until its outermost context ends.
+
+    So the caller's contexts must not count, or training would go on with the weights it began with.
+    """
+    depth = torch.autocast_increment_nesting() - 1
+    with contextlib.ExitStack() as restore:
+        for _ in range(depth + 1):
+            torch.autocast_decrement_nesting()
+        for _ in range(depth):
+            restore.callback(torch.autocast_increment_nesting)
+        for device in ("cpu", "cuda", "mps"):
+            restore.callback(torch.set_autocast_enabled, device, torch.is_autocast_enabled(device))
+            torch.set_autocast_enabled(device, False)
+        yield
+
+
+def cacheable(function: Callable[_Parameters, _Value]) -> Callable[_Parameters, _Value]:
+    """For what makes tensors that outlive the call. Those of inference mode cannot be used in
+    autograd later."""
+    return torch.inference_mode(False)(function)
 
 
 def checked(function: Callable[_Parameters, _Value]) -> Callable[_Parameters, _Value]:

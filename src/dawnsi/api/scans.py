@@ -116,6 +116,8 @@ def _by_row(name: str, array: np.ndarray, axes: str | None) -> np.ndarray:
 def _frames(name: str, given: Any, scan: tuple[int, ...], axes: str | None) -> np.ndarray:
     """Flats or darks as (rows, frames, detectors), from the scan's own order or from one frame."""
     frames = np.atleast_1d(_one(given).array)
+    if frames.dtype.kind not in "iuf":
+        raise InputError(f"The {name} must be a file, an array of real numbers, or one number.")
     if frames.ndim == len(scan):
         frames = _by_row(name, frames, axes)
     elif frames.ndim == 2:

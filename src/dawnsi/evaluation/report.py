@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from dawnsi.boundary import checked
 from dawnsi.evaluation.figures import Panel, gallery, save_png, span_of
 from dawnsi.io import new_folder, write_json
 
@@ -60,6 +61,7 @@ class Evaluation:
     metrics: dict[str, Any]
     cases: list[Case]
 
+    @checked
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write `metrics.json` and `report.html`.
 

@@ -1,5 +1,6 @@
 """Call the user's code with the kind of array that it takes."""
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,15 +8,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from dawnsi import hardware
 from dawnsi.boundary import default_dtype
 from dawnsi.errors import InputError, format_shape
 
+_KINDS = ("tensor", "cloning", "detached")
+
+
+class _Cloning(TorchFunctionMode):
+    """Autograd cannot keep tensors that were made in inference mode, but it can keep copies."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        args = [x.clone() if isinstance(x, Tensor) and x.is_inference() else x for x in args]
+        return function(*args, **kwargs or {})
+
 
 class _Convention(NamedTuple):
     kind: str
-    """"tensor", "detached" (a tensor without gradients) or "numpy"."""
+    """One of `_KINDS`, or "numpy"."""
     device: torch.device
     dtype: torch.dtype
     default_dtype: torch.dtype
@@ -67,13 +81,14 @@ class Bridge:
 
     def _call(self, convention: _Convention, *tensors: Tensor) -> Tensor:
         given: list[Any] = [hardware.move(x, convention.device, convention.dtype) for x in tensors]
-        if convention.kind != "tensor":
+        if convention.kind in ("detached", "numpy"):
             given = [x.detach() for x in given]
         if convention.kind == "numpy":
             given = [x.numpy() for x in given]
         if self._owner is not None:
             self._owner.to(convention.device)
-        with default_dtype(convention.default_dtype):
+        mode = _Cloning() if convention.kind == "cloning" else contextlib.nullcontext()
+        with default_dtype(convention.default_dtype), mode:
             result = self.function(*given)
         return result if isinstance(result, Tensor) else torch.tensor(np.asarray(result))
 
@@ -93,7 +108,7 @@ def _conventions(batch: Tensor) -> list[_Convention]:
     devices = list(dict.fromkeys([batch.device, *hardware.devices()]))
     dtypes = dict.fromkeys([batch.dtype, torch.float32, torch.float64])
     precisions = [(dtype, torch.float32) for dtype in dtypes] + [(torch.float64, torch.float64)]
-    places = [*itertools.product(("tensor", "detached"), devices), ("numpy", hardware.CPU)]
+    places = [*itertools.product(_KINDS, devices), ("numpy", hardware.CPU)]
     return [
         _Convention(kind, device, dtype, default)
         for kind, device in places

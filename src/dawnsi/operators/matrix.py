@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dawnsi.boundary import cacheable
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape, spatial_shape
+from dawnsi.hardware import move
 from dawnsi.layout import as_array
 from dawnsi.operators import probes
 from dawnsi.operators.channelwise import Channelwise
@@ -100,8 +102,9 @@ class Matrix(Flattened):
 
     name = "matrix"
 
+    @cacheable
     def __init__(self, path: Any = None, size: Any = None) -> None:
-        matrix: Any = _unpacked(path) if isinstance(path, dict) else path
+        matrix: Any = _unpacked(path) if isinstance(path, dict) and "npz" in path else path
         sparse = hasattr(matrix, "tocsr")
         matrix = matrix.tocsr() if sparse else as_array(matrix, "The matrix")
         if matrix.ndim != 2:
@@ -120,9 +123,15 @@ class Matrix(Flattened):
     def times(self, vectors: Tensor, transposed: bool) -> Tensor:
         if self._dense is None:
             return (self._sparse.transpose if transposed else self._sparse).times(vectors)
-        if (key := (vectors.dtype, vectors.device)) not in self._cast:
-            self._cast = {key: self._dense.to(vectors)}
-        return (self._cast[key].T if transposed else self._cast[key]) @ vectors
+        dense = self._cast_dense(vectors.dtype, vectors.device)
+        return (dense.T if transposed else dense) @ vectors
+
+    @cacheable
+    def _cast_dense(self, dtype: torch.dtype, device: torch.device) -> Tensor:
+        assert self._dense is not None
+        if (dtype, device) not in self._cast:
+            self._cast = {(dtype, device): move(self._dense, device, dtype)}
+        return self._cast[dtype, device]
 
     def settings(self) -> dict[str, Any]:
         np.savez_compressed(packed := io.BytesIO(), width=self.columns, **self._arrays)

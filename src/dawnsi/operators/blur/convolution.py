@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dawnsi import fourier, grids
+from dawnsi.boundary import cacheable
 from dawnsi.errors import InputError
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.layout import as_array
@@ -49,7 +50,7 @@ class Blur(Channelwise):
         super().__init__()
         if (sigma is None) == (psf is None):
             raise InputError("A blur takes either sigma or psf, as in blur:sigma=3.")
-        if boundary not in ("open", "periodic"):
+        if str(boundary) not in ("open", "periodic"):
             raise InputError(f"A blur's boundary is 'open' or 'periodic', not {boundary!r}.")
         self.boundary = boundary
         self.psf = None if psf is None else _normalised(psf, background)
@@ -172,6 +173,7 @@ class Blur(Channelwise):
         margin = self.scene_margin(len(frame))
         return tuple(fourier.fast_length(n + 2 * m) for n, m in zip(frame, margin, strict=True))
 
+    @cacheable
     def _transfer(self, grid: Shape, like: Tensor) -> Tensor:
         """The PSF's half spectrum on `grid`. A PSF larger than the grid wraps around it."""
         key = (grid, like.dtype, like.device)

@@ -36,7 +36,7 @@ class BlurFamily(Family):
         self, sigma: Any = None, psf: Any = None, radius: Any = (2, 14), boundary: str = "open"
     ) -> None:
         super().__init__()
-        if (sigma is None) == (psf is None) or psf not in (None, "any", *psfs.KINDS):
+        if (sigma is None) == (psf is None) or str(psf) not in ("None", "any", *psfs.KINDS):
             raise InputError(
                 "A family of blurs takes a range, as in blur:sigma=1-4, or a kind of psf: "
                 f"{', '.join(psfs.KINDS)} or any."

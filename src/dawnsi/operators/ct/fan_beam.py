@@ -49,9 +49,11 @@ class FanBeam(Radon):
     ) -> None:
         super().__init__(angles, arc, detectors, size, center)
         self.source = positive(source, "source, the distance to the rotation axis,", _LONGEST)
-        self.distance = positive(distance or source, "distance", _LONGEST)
+        self.distance = positive(source if distance is None else distance, "distance", _LONGEST)
         self.pitch = positive(pitch, "pitch", _LONGEST)
-        self.pixel = positive(pixel or self.pitch * self.source / self.distance, "pixel", _LONGEST)
+        if pixel is None:
+            pixel = self.pitch * self.source / self.distance
+        self.pixel = positive(pixel, "pixel", _LONGEST)
         if self.distance < self.source:
             raise InputError(
                 "distance runs from the source to the detector, so it is at least source."

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dawnsi import fourier
+from dawnsi.boundary import cacheable
 from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.hardware import upload
@@ -135,6 +136,7 @@ class Radon(Channelwise):
         shape = self.signal_shape(spatial_shape(measurement))
         return self._geometry(shape, measurement.shape[-1]).back_project(measurement)
 
+    @cacheable
     def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
         if self._flat is None or self._flat[0] != shape:
             self._flat = shape, super().flat_response(shape, device)
