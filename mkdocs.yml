@@ -3,6 +3,7 @@ use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [style.css]
 validation:
   anchors: warn
   omitted_files: warn
@@ -15,6 +16,9 @@ plugins:
           options:
             show_root_heading: true
             show_root_full_path: false
+            heading_level: 3
+            members_order: source
+            show_labels: false
             show_source: false
             show_bases: false
             docstring_options: {warnings: false}
@@ -32,5 +36,6 @@ nav:
       - error-bars.md
       - scaling.md
       - model-files.md
+      - extending.md
       - reference.md
   - Background: [method.md, paper.md, reproduction.md, benchmarks.md]
