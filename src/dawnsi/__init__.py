@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from dawnsi.model import Model
     from dawnsi.posterior import Posterior
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "Model",
