@@ -87,6 +87,7 @@ class Operator(nn.Module, ABC):
     is_family = False
     """Whether it stands for many operators, of which training draws one for each batch."""
     has_approximate_inverse = False
+    """Whether it provides `approximate_inverse`."""
     domain: Space | None = None
     """The signals that it takes, once `with_domain` has fixed them."""
     range: Space | None = None
@@ -94,11 +95,11 @@ class Operator(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, signal: Tensor) -> Tensor:
-        """A x."""
+        """A x, from signals (N, C, *spatial) to their noise-free measurements."""
 
     @abstractmethod
     def adjoint(self, measurement: Tensor) -> Tensor:
-        """Aᵀ b."""
+        """Aᵀ b, from measurements back to the shape of the signals."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -122,7 +123,17 @@ class Operator(nn.Module, ABC):
         return not self.local
 
     def with_domain(self, shape: Shape, channels: int = 1) -> Self:
-        """This operator for signals of one size, with every size that it left open fixed."""
+        """This operator for signals of one size, with every size that it left open fixed.
+
+        The default calls `forward` to find the `range`, and checks `adjoint` against it.
+
+        Args:
+            shape: The signal's spatial shape.
+            channels: The signal's channels.
+
+        Returns:
+            A copy with its `domain` and `range` set, or itself if they already are.
+        """
         domain = Space(channels, tuple(shape))
         if domain == self.domain:
             return self
@@ -152,10 +163,11 @@ class Operator(nn.Module, ABC):
         return self.with_domain(domain.shape, domain.channels)
 
     def domain_of(self, measured: Space) -> Space:
-        """The size of the signals behind measurements of this size, which the adjoint tells."""
+        """The size of the signals behind measurements of this size, by calling the adjoint."""
         if self.local:
             measured = Space(measured.channels, tuple(min(n, 64) for n in measured.shape))
-        return Space.of(self._bridges()[1](probes.white_noise(1, measured)))
+        _, adjoint = self._bridges()
+        return Space.of(adjoint(probes.white_noise(1, measured)))
 
     def can_give(self, measured: Space) -> bool:
         """Whether its measurements can have this size."""
@@ -182,6 +194,7 @@ class Operator(nn.Module, ABC):
         return self.domain.shape
 
     def signal_channels(self, measured_channels: int = 1) -> int:
+        """The channels of the signal behind a measurement with `measured_channels`."""
         return self.domain.channels if self.domain else measured_channels
 
     def signal_ndim(self, shape: Shape) -> int | None:
@@ -193,11 +206,11 @@ class Operator(nn.Module, ABC):
         return len(self.range.shape) if self.range else None
 
     def sampling_stride(self, ndim: int) -> Shape | None:
-        """The pixels of signal for one of measurement, if patches can be measured on their own."""
+        """The signal's pixels per measured value on each axis, if patches can be measured alone."""
         return (1,) * ndim if self.local else None
 
     def scene_margin(self, ndim: int) -> Shape:
-        """How many pixels beyond the frame reach the measurement, along each axis."""
+        """How many pixels beyond the frame affect the measurement, along each axis."""
         return (0,) * ndim
 
     # Solving
@@ -219,7 +232,7 @@ class Operator(nn.Module, ABC):
     def normal_equations(
         self, measurement: Tensor, signal_to_noise: Callable[[Shape], Tensor]
     ) -> NormalEquations:
-        """The problem in Fourier form, exact or approximate.
+        """AᵀA x = Aᵀb in Fourier form, exact or approximate.
 
         `signal_to_noise(grid)` gives the prior's power over σ², for an operator that has to fill
         in data to make the problem periodic.
@@ -233,7 +246,7 @@ class Operator(nn.Module, ABC):
         raise NotImplementedError
 
     def lower_bound(self, measurement: Tensor, sigma: Tensor) -> Tensor | None:
-        """The least value of each signal, if the measurement shows one, and −∞ where not."""
+        """A lower bound on each signal, if the measurement shows one, and −∞ where not."""
         return None
 
     def signal_limits(self, measurement: Tensor, sigma: Tensor, zero: float) -> tuple[float, float]:
@@ -279,7 +292,7 @@ class Operator(nn.Module, ABC):
         return None
 
     def perturbed(self, rng: np.random.Generator, ndim: int) -> "Operator":
-        """What the real instrument may be, when this is how it was stated."""
+        """A random operator near this one: what the real instrument may be, if this is stated."""
         return self
 
     def downscaled(self, side: int, shape: Shape) -> "Operator | None":
@@ -304,7 +317,7 @@ class Operator(nn.Module, ABC):
         return True
 
     def fingerprint(self, domain: Space) -> list[float] | None:
-        """Numbers by which to know its response again, unless it has noise of its own."""
+        """Numbers that identify its response to a fixed probe, or None if that is random."""
         operator = self.with_domain(domain.shape, domain.channels)
         signals = probes.probe_signals(domain)
         response = operator(signals)
@@ -313,7 +326,7 @@ class Operator(nn.Module, ABC):
         return None
 
     def objection(self, other: "Operator") -> str:
-        """Why a model that was trained for this operator cannot serve `other`, if so."""
+        """Why a model that was trained for this operator cannot serve `other`, or "" if it can."""
         same_kind = other.name == self.name and not other.external
         if same_kind and json.dumps(other.settings()) == json.dumps(self.settings()):
             return ""
@@ -323,14 +336,15 @@ class Operator(nn.Module, ABC):
         """The operator as the command line writes it, with arrays shown by their size."""
         if self.external:
             return f"python:{self.label}"
-        settings = (f"{key}={_shown(value)}" for key, value in self.settings().items())
+        settings = (f"{key}={_formatted(value)}" for key, value in self.settings().items())
         return f"{self.name}:{','.join(settings)}".removesuffix(":")
 
     def copy(self) -> Self:
-        """A twin that shares its arrays."""
+        """A shallow copy, which shares its arrays."""
         return copy.copy(self)
 
     def __matmul__(self, first: "Operator") -> "Operator":
+        """`second @ first` applies `first`, and then `second`."""
         return DERIVED_OPERATORS["composition"]([first, self])
 
     def extra_repr(self) -> str:
@@ -357,9 +371,9 @@ def _check_adjoint(forward: Bridge, adjoint: Bridge, domain: Space, measured: Sp
         )
 
 
-def _shown(value: Any) -> str:
+def _formatted(value: Any) -> str:
     if isinstance(value, list):
         return f"<{format_shape(np.shape(value))} values>"
     if isinstance(value, tuple):
-        return "x".join(map(_shown, value))
+        return "x".join(map(_formatted, value))
     return f"{value:g}" if isinstance(value, float) else str(value)

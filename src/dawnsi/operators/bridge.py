@@ -28,8 +28,10 @@ class _Cloning(TorchFunctionMode):
 
 
 class _Convention(NamedTuple):
+    """One way to call the user's function."""
+
     kind: str
-    """One of `_KINDS`, or "numpy"."""
+    """What to pass: "tensor"; "cloning", a tensor under `_Cloning`; "detached"; or "numpy"."""
     device: torch.device
     dtype: torch.dtype
     default_dtype: torch.dtype
@@ -43,6 +45,7 @@ class Bridge:
     has the device and the dtype of the input.
 
     Args:
+        function: The user's code.
         label: What to call the function in messages.
         owner: A module whose parameters and buffers the function uses. It follows the input.
     """
@@ -62,7 +65,10 @@ class Bridge:
 
     def __call__(self, batch: Tensor, *others: Tensor) -> Tensor:
         key = (batch.device, batch.dtype, batch.requires_grad)
-        conventions = [self._accepted[key]] if key in self._accepted else _conventions(batch)
+        if key in self._accepted:
+            conventions = [self._accepted[key]]
+        else:
+            conventions = _conventions(batch)
         errors = []
         for convention in conventions:
             try:
@@ -104,7 +110,7 @@ class Bridge:
 
 
 def _conventions(batch: Tensor) -> list[_Convention]:
-    """From the batch as it is, to a NumPy array."""
+    """The conventions to try, in order: from the batch as it is, to a NumPy array."""
     devices = list(dict.fromkeys([batch.device, *hardware.devices()]))
     dtypes = dict.fromkeys([batch.dtype, torch.float32, torch.float64])
     precisions = [(dtype, torch.float32) for dtype in dtypes] + [(torch.float64, torch.float64)]

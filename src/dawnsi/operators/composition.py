@@ -1,6 +1,5 @@
 """One operator after another."""
 
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -68,13 +67,15 @@ class Composition(Operator):
         return " + ".join(part.spec() for part in self.parts)
 
     def forward(self, signal: Tensor) -> Tensor:
-        return self._rest(self.parts[0](signal))
+        return self._forward_rest(self.parts[0](signal))
 
     def adjoint(self, measurement: Tensor) -> Tensor:
-        return self.parts[0].adjoint(self._rest_adjoint(measurement))
+        return self.parts[0].adjoint(self._adjoint_rest(measurement))
 
     def observe(self, scene: Tensor) -> Tensor:
-        return self._rest(self.parts[0].observe(scene)) if self.channelwise else self(scene)
+        if not self.channelwise:
+            return self(scene)
+        return self._forward_rest(self.parts[0].observe(scene))
 
     def with_domain(self, shape: Shape, channels: int = 1) -> Self:
         domain = Space(channels, tuple(shape))
@@ -113,17 +114,23 @@ class Composition(Operator):
         return measurement_shape
 
     def measured_ndim(self, ndim: int | None) -> int | None:
-        return functools.reduce(lambda n, part: part.measured_ndim(n), self.parts, ndim)
+        for part in self.parts:
+            ndim = part.measured_ndim(ndim)
+        return ndim
 
     def sampling_stride(self, ndim: int) -> Shape | None:
         strides: Any = [part.sampling_stride(ndim) for part in self.parts]
-        return None if None in strides else tuple(np.prod(strides, axis=0).tolist())
+        if None in strides:
+            return None
+        return tuple(np.prod(strides, axis=0).tolist())
 
     def scene_margin(self, ndim: int) -> Shape:
         return self.parts[0].scene_margin(ndim) if self.channelwise else (0,) * ndim
 
     def for_tiles(self) -> "Composition":
-        return Composition([part.for_tiles() for part in self.parts]) if self.periodic else self
+        if not self.periodic:
+            return self
+        return Composition([part.for_tiles() for part in self.parts])
 
     def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
         if self.sampling_stride(len(shape)) and not self.external:
@@ -142,26 +149,31 @@ class Composition(Operator):
         first = self.parts[0].system(shape, like)
 
         def forward(scene: Tensor) -> Tensor:
-            return self._rest(first.forward(scene))
+            return self._forward_rest(first.forward(scene))
 
         def adjoint(measurement: Tensor) -> Tensor:
-            return first.adjoint(self._rest_adjoint(measurement))
+            return first.adjoint(self._adjoint_rest(measurement))
 
         def spectrum() -> Tensor:
             # An impulse says nothing of an operator that may miss just that pixel.
             if any(isinstance(part, Mask) for part in self.parts[1:]):
-                return first.gram * probed_gram(self._rest, shape, like).mean()
+                return first.gram * probed_gram(self._forward_rest, shape, like).mean()
             if not self.gridded:
                 return probed_gram(forward, first.grid, like)
             return impulse_gram(forward, adjoint, first.grid, like)
 
         return System(forward, adjoint, first.grid, shape, spectrum)
 
-    def _rest(self, x: Tensor) -> Tensor:
-        return functools.reduce(lambda value, part: part(value), self.parts[1:], x)
+    def _forward_rest(self, x: Tensor) -> Tensor:
+        """Apply every part after the first."""
+        for part in self.parts[1:]:
+            x = part(x)
+        return x
 
-    def _rest_adjoint(self, y: Tensor) -> Tensor:
-        return functools.reduce(lambda value, part: part.adjoint(value), self.parts[:0:-1], y)
+    def _adjoint_rest(self, y: Tensor) -> Tensor:
+        for part in reversed(self.parts[1:]):
+            y = part.adjoint(y)
+        return y
 
 
 def _flattened(parts: Any) -> list[Operator]:
@@ -173,5 +185,8 @@ def _flattened(parts: Any) -> list[Operator]:
         operator = rebuild(**part) if isinstance(part, dict) else part
         if not isinstance(operator, Operator):
             raise InputError(f"A composition takes operators, not {type(part).__name__}.")
-        flat += operator.parts if isinstance(operator, Composition) else [operator]
+        if isinstance(operator, Composition):
+            flat.extend(operator.parts)
+        else:
+            flat.append(operator)
     return flat

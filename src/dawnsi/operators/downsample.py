@@ -15,6 +15,8 @@ from dawnsi.operators.validation import counts
 class Downsample(Channelwise):
     """The mean of each block, as a detector with larger pixels takes it.
 
+    Each side of the signal must be a multiple of the block's, and is divided by it.
+
     Args:
         factor: A block's side, or one for each axis.
     """

@@ -31,7 +31,7 @@ class Family(Channelwise):
         return self.draw(np.random.default_rng(0), shape).flat_response(shape, device)
 
     def spec(self) -> str:
-        settings = ",".join(f"{key}={_shown(value)}" for key, value in self.settings().items())
+        settings = ",".join(f"{key}={_formatted(value)}" for key, value in self.settings().items())
         return f"{self.name.removesuffix('-family')}:{settings}"
 
     def _refusal(self) -> InputError:
@@ -41,7 +41,7 @@ class Family(Channelwise):
         )
 
 
-def _shown(value: Any) -> str:
+def _formatted(value: Any) -> str:
     if isinstance(value, tuple):
         return "-".join(f"{end:g}" for end in dict.fromkeys(value))
     return str(value)

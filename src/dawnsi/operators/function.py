@@ -1,6 +1,5 @@
 """A function of the user's as an operator. A model file never holds it, so solve asks for it."""
 
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -67,8 +66,8 @@ class Function(Operator):
         channels = self.signal_channels(measurement.shape[1])
         with torch.enable_grad():
             x = measurement.new_zeros(len(measurement), channels, *shape, requires_grad=True)
-            graph = measurement.requires_grad
-            return torch.autograd.grad(self(x), x, measurement, create_graph=graph)[0]
+            differentiable = measurement.requires_grad
+            return torch.autograd.grad(self(x), x, measurement, create_graph=differentiable)[0]
 
     def with_domain(self, shape: Shape, channels: int = 1) -> Self:
         """Find out, by trying it, what the function gives and whether it is linear."""
@@ -88,7 +87,8 @@ class Function(Operator):
                 and twin.range.channels == channels
                 and probes.is_linear(twin, domain)
             )
-        twin.gridded = twin.linear and len(twin.range.shape) == len(shape) > 1
+        same_rank = len(twin.range.shape) == len(shape)
+        twin.gridded = twin.linear and same_rank and len(shape) > 1
         return twin
 
     def domain_of(self, measured: Space) -> Space:
@@ -103,8 +103,10 @@ class Function(Operator):
     def system(self, shape: Shape, like: Tensor) -> System:
         channels = self.signal_channels()
 
+        def on_every_channel(x: Tensor) -> Tensor:
+            return self(x.repeat_interleave(channels, dim=1))
+
         def spectrum() -> Tensor:
-            each = functools.partial(torch.Tensor.repeat_interleave, repeats=channels, dim=1)
-            return probed_gram(lambda x: self(each(x)), shape, like) / channels
+            return probed_gram(on_every_channel, shape, like) / channels
 
         return System(self, self.adjoint, shape, shape, spectrum)

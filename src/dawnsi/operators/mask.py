@@ -19,8 +19,9 @@ class Mask(Identity):
 
     Args:
         path: Which values are kept: an array or a picture of the signal's size, 0 where missing.
-        missing: Or the share that is missing, at random places. A solve reads them from the NaN.
-        size: The side of a random hole, or one for each axis.
+        missing: In place of `path`, the fraction that is missing, at random places. A solve reads
+            those places from the NaN.
+        size: The side of a random missing block, or one for each axis.
     """
 
     name = "mask"
@@ -49,23 +50,25 @@ class Mask(Identity):
     def forward(self, signal: Tensor) -> Tensor:
         if self.kept is None:
             return signal
-        return signal * torch.from_numpy(self._fitting(spatial_shape(signal))).to(signal)
+        return signal * torch.from_numpy(self._checked_mask(spatial_shape(signal))).to(signal)
 
     adjoint = forward  # type: ignore[assignment]
 
     def flat_response(self, shape: Shape, device: torch.device) -> Tensor:
-        self(torch.empty(0, 0, *shape))
+        if self.kept is not None:
+            self._checked_mask(shape)
         return torch.ones((), device=device)
 
     def system(self, shape: Shape, like: Tensor) -> System:
-        """What is missing has no weight in an observation, so here the mask is the identity."""
+        """Missing values have no weight in a `Problem`, so here the mask is the identity."""
         return Identity().system(shape, like)
 
     def draw_missing(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
         if self.kept is not None:
-            return ~self._fitting(shape)
+            return ~self._checked_mask(shape)
         from scipy.ndimage import maximum_filter
 
+        # Each pixel seeds a block with the chance that leaves 1 − missing uncovered by any block.
         sides = np.minimum(np.broadcast_to(self.size, len(shape)), shape)
         chance = 1 - (1 - self.missing) ** (1 / sides.prod())
         return maximum_filter(rng.random(shape) < chance, sides.tolist(), mode="wrap")
@@ -73,7 +76,7 @@ class Mask(Identity):
     def mask_unmeasured(self, measurement: Tensor) -> Tensor:
         return measurement.where(self(torch.ones_like(measurement)) > 0, torch.nan)
 
-    def _fitting(self, shape: Shape) -> np.ndarray:
+    def _checked_mask(self, shape: Shape) -> np.ndarray:
         assert self.kept is not None
         if shape != self.kept.shape:
             raise InputError(

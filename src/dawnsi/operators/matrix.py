@@ -50,11 +50,14 @@ class Flattened(Channelwise):
         return len(self.measured)
 
     def signal_ndim(self, shape: Shape) -> int | None:
-        for colour in (0, 1):
-            for ndim in range(1, len(shape) + 1 - colour):
-                if math.prod(shape[len(shape) - colour - ndim :][:ndim]) == self.columns:
-                    return self.ndim or ndim
-        return self.ndim or 1
+        """How many trailing axes, before any colour axis, hold as many values as it has columns."""
+        if self.ndim:
+            return self.ndim
+        for spatial in (shape, shape[:-1]):
+            for ndim in range(1, len(spatial) + 1):
+                if math.prod(spatial[-ndim:]) == self.columns:
+                    return ndim
+        return 1
 
     def with_domain(self, shape: Shape, channels: int = 1) -> Self:
         twin = self.copy()
@@ -71,12 +74,12 @@ class Flattened(Channelwise):
 
     def forward(self, signal: Tensor) -> Tensor:
         self._checked(spatial_shape(signal))
-        product = self.times(signal.reshape(-1, self.columns).T, False)
+        product = self.times(signal.reshape(-1, self.columns).T, transposed=False)
         return product.T.reshape(*signal.shape[:2], *self.measured)
 
     def adjoint(self, measurement: Tensor) -> Tensor:
         shape = self.signal_shape(spatial_shape(measurement))
-        product = self.times(measurement.reshape(-1, self.rows).T, True)
+        product = self.times(measurement.reshape(-1, self.rows).T, transposed=True)
         return product.T.reshape(*measurement.shape[:2], *shape)
 
     def system(self, shape: Shape, like: Tensor) -> System:
@@ -93,7 +96,7 @@ class Flattened(Channelwise):
 
 
 class Matrix(Flattened):
-    """A dense or a SciPy sparse matrix.
+    """b = A x for a dense or a SciPy sparse matrix A, with each channel of x flattened in C order.
 
     Args:
         path: The matrix, (measured values, signal values).
@@ -134,19 +137,21 @@ class Matrix(Flattened):
         return self._cast[dtype, device]
 
     def settings(self) -> dict[str, Any]:
-        np.savez_compressed(packed := io.BytesIO(), width=self.columns, **self._arrays)
+        packed = io.BytesIO()
+        np.savez_compressed(packed, width=self.columns, **self._arrays)
         return {"path": {"npz": base64.b64encode(packed.getvalue()).decode()}, "size": self.size}
 
     def objection(self, other: Any) -> str:
-        probe = torch.linspace(1, 50, self.columns).sin()[:, None]
-        alike = isinstance(other, Flattened) and (other.rows, other.columns) == (
+        if isinstance(other, Flattened) and (other.rows, other.columns) == (
             self.rows,
             self.columns,
-        )
-        same = alike and torch.allclose(
-            other.times(probe, False), self.times(probe, False), 1e-4, 1e-6
-        )
-        return "" if same else f"this {other.spec()} differs"
+        ):
+            probe = torch.linspace(1, 50, self.columns).sin()[:, None]
+            theirs = other.times(probe, transposed=False)
+            ours = self.times(probe, transposed=False)
+            if torch.allclose(theirs, ours, rtol=1e-4, atol=1e-6):
+                return ""
+        return f"this {other.spec()} differs"
 
     def spec(self) -> str:
         size = f",size={'x'.join(map(str, self.size))}" if self.size else ""
@@ -159,21 +164,29 @@ def _unpacked(settings: dict[str, str]) -> Any:
     with np.load(io.BytesIO(base64.b64decode(settings["npz"]))) as arrays:
         if "dense" in arrays:
             return arrays["dense"]
-        parts = arrays["values"], arrays["columns"], arrays["starts"]
-        matrix = csr_array(parts, (len(parts[2]) - 1, int(arrays["width"])))
+        starts = arrays["starts"]
+        shape = (len(starts) - 1, int(arrays["width"]))
+        matrix = csr_array((arrays["values"], arrays["columns"], starts), shape)
     matrix.check_format()
     return matrix
 
 
 class LinearOperator(Flattened):
-    """A linear operator of SciPy or PyLops. It runs on the CPU, in NumPy."""
+    """A linear operator of SciPy or PyLops. It runs on the CPU, in NumPy.
+
+    Args:
+        operator: A real operator, with `shape`, `dtype`, `matvec` and `rmatvec`.
+        size: The signal's shape, if it is not a vector. PyLops' `dims` is the default.
+    """
 
     name = "python"
 
     def __init__(self, operator: Any, size: Any = None) -> None:
         dims = getattr(operator, "dims", ())
         rows, columns = map(int, operator.shape)
-        super().__init__(rows, columns, dims if size is None and dims[1:] else size)
+        if size is None and len(dims) > 1:
+            size = dims
+        super().__init__(rows, columns, size)
         if np.dtype(operator.dtype).kind == "c":
             raise InputError("The operator is complex. Stack its real and imaginary parts.")
         self._operator = operator
@@ -198,11 +211,14 @@ class LinearOperator(Flattened):
         return self._fingerprint
 
     def times(self, vectors: Tensor, transposed: bool) -> Tensor:
-        def through(product: Any) -> Any:
+        def on_tensors(product: Any) -> Any:
             return lambda x: x.new_tensor(np.asarray(product(x.detach().cpu().double().numpy())))
 
-        maps = [through(self._operator.matmat), through(self._operator.rmatmat)]
-        return apply_linear(vectors, *(maps[::-1] if transposed else maps))
+        forward = on_tensors(self._operator.matmat)
+        adjoint = on_tensors(self._operator.rmatmat)
+        if transposed:
+            return apply_linear(vectors, adjoint, forward)
+        return apply_linear(vectors, forward, adjoint)
 
     def settings(self) -> dict[str, Any]:
         return {"size": self.size}

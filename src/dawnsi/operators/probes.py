@@ -55,7 +55,7 @@ def has_gridded_range(forward: LinearMap, domain: Space) -> bool:
 
 
 def fingerprint(response: Tensor) -> list[float]:
-    """The norm of a response and some projections of it, by which to know the operator again."""
+    """The norm of a response and some projections of it, which identify the operator."""
     values = response.detach().flatten().nan_to_num().double()
     ripple = torch.arange(len(values)).double().cos()
     weights = white_noise(_PROJECTIONS, Space(1, (len(values),)))[:, 0].double()

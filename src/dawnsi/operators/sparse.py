@@ -9,7 +9,7 @@ from torch.nn.functional import embedding_bag
 
 
 class Sparse:
-    """A matrix in compressed rows: row i has `values` in `columns`, from `starts[i]` on."""
+    """A matrix in CSR form: row i has `values` in `columns`, from `starts[i]` on."""
 
     def __init__(
         self, values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int
@@ -48,11 +48,11 @@ class Sparse:
 
     def _product(self, vectors: Tensor) -> Tensor:
         """An embedding bag is a sparse product that every device has."""
-        if (key := (vectors.dtype, vectors.device)) not in self._stored:
+        key = (vectors.dtype, vectors.device)
+        if key not in self._stored:
             values, columns, starts = map(torch.from_numpy, self._parts)
-            self._stored = {
-                key: [x.to(vectors.device) for x in (values.to(vectors.dtype), columns, starts)]
-            }
+            parts = (values.to(vectors.dtype), columns, starts)
+            self._stored = {key: [x.to(vectors.device) for x in parts]}
         values, columns, starts = self._stored[key]
         return embedding_bag(
             columns,

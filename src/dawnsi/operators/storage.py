@@ -11,7 +11,7 @@ from dawnsi.registry import DERIVED_OPERATORS, OPERATORS
 
 
 def storable(operator: Operator, domain: Space) -> Operator:
-    """A built-in operator itself, and for the user's code a placeholder that knows it again."""
+    """A built-in operator itself, and for the user's code a placeholder that can recognise it."""
     if not operator.external:
         return operator
     placeholder = Placeholder(
@@ -40,7 +40,8 @@ def rebuild_plugin(stored: Operator) -> Operator | None:
 
 
 def _plugin_entry(operator: Operator) -> dict[str, Any] | None:
-    OPERATORS.find(operator.name)
+    """The name and the settings that rebuild a registered operator, or None for any other."""
+    OPERATORS.find(operator.name)  # which registers it, if it is an installed plugin
     names = [name for name, kind in OPERATORS.items() if kind is type(operator)]
     if not names:
         return None

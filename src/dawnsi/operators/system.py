@@ -34,7 +34,7 @@ class NormalEquations:
 
 @dataclass(frozen=True)
 class System:
-    """A on everything that reaches the measurement.
+    """A and Aᵀ on all the unknowns that affect the measurement.
 
     The unknowns lie on `grid`. The signal is the box of size `shape` at its origin, and the rest is
     the scene beyond the frame.
@@ -45,6 +45,7 @@ class System:
     grid: Shape
     shape: Shape
     spectrum: Callable[[], Tensor]
+    """Computes `gram`, which not every solver needs."""
     exact: bool = False
     """Whether `gram` is known to bound AᵀA from above."""
 
@@ -59,11 +60,12 @@ class System:
         return tuple((g + n) // 2 - 1 for g, n in zip(self.grid, self.shape, strict=True))
 
     def crop(self, scene: Tensor) -> Tensor:
+        """The signal within a scene on the grid."""
         return fourier.crop(scene, self.shape)
 
 
 def impulse_gram(forward: LinearMap, adjoint: LinearMap, grid: Shape, like: Tensor) -> Tensor:
-    """The spectrum of AᵀA's response to a central impulse, under a window that evens it out."""
+    """The spectrum of AᵀA's response to a central impulse, smoothed by a lag window."""
     impulse = like.new_zeros(1, 1, *grid)
     impulse[(0, 0, *(n // 2 for n in grid))] = 1
     lines = [(1 - (torch.arange(n) - n // 2).abs() / (n // 2 + 1)) ** 2 for n in grid]

@@ -23,7 +23,7 @@ def dot_test(operator: Any, shape: Any, seed: int = 0, channels: int | None = No
         shape: The signal's spatial shape.
         seed: Seeds x and y.
         channels: The signal's channels. By default two are tried, and then one and three.
-
+        channels: The signal's channels. By default 2 is tried, and then 1 and 3.
     Returns:
         Under 1e-12 for an exact adjoint, or about 1e-7 if the operator works in float32.
 
@@ -35,8 +35,9 @@ def dot_test(operator: Any, shape: Any, seed: int = 0, channels: int | None = No
     if not (callable(operator) and hasattr(operator, "adjoint")):
         raise InputError(f"The dot test takes an operator, not {type(operator).__name__}.")
     shape = counts(shape, "shape", 2**28)
+    candidates = [2, 1, 3] if channels is None else [count(channels, "channels", 2**16)]
     errors = []
-    for number in (2, 1, 3) if channels is None else (count(channels, "channels", 2**16),):
+    for number in candidates:
         try:
             return _gap(operator, (2, number, *shape), seed)
         except InputError as error:
@@ -47,7 +48,8 @@ def dot_test(operator: Any, shape: Any, seed: int = 0, channels: int | None = No
 def _gap(operator: Any, size: tuple[int, ...], seed: int) -> float:
     if isinstance(operator, Channelwise | Function | Composition):
         operator = operator.with_domain(size[2:], size[1])
-    forward, adjoint = Bridge(operator, "forward"), Bridge(operator.adjoint, "adjoint")
+    forward = Bridge(operator, "forward")
+    adjoint = Bridge(operator.adjoint, "adjoint")
     generator = torch.Generator().manual_seed(seed)
     x = torch.randn(size, dtype=torch.float64, generator=generator)
     measured = forward(x)

@@ -7,19 +7,19 @@ import numpy as np
 from dawnsi.errors import InputError
 
 
-def positive(value: Any, name: str, most: float) -> float:
-    """Check that a setting is a number in (0, most]."""
+def positive(value: Any, name: str, maximum: float) -> float:
+    """Check that a setting is a number in (0, maximum]."""
     try:
-        if 0 < float(value) <= most:
+        if 0 < float(value) <= maximum:
             return float(value)
     except (TypeError, ValueError):
         pass
-    raise InputError(f"{name} must be a number above 0 and at most {most:g}, not {value!r}.")
+    raise InputError(f"{name} must be a number above 0 and at most {maximum:g}, not {value!r}.")
 
 
-def count(value: Any, name: str, most: int) -> int:
-    """Check that a setting is a whole number in [1, most]."""
-    number = positive(value, name, most)
+def count(value: Any, name: str, maximum: int) -> int:
+    """Check that a setting is a whole number in [1, maximum]."""
+    number = positive(value, name, maximum)
     if not number.is_integer():
         raise InputError(f"{name} must be a whole number, not {value!r}.")
     return int(number)
@@ -33,14 +33,14 @@ def as_list(value: Any, name: str) -> list[Any]:
     return values
 
 
-def counts(value: Any, name: str, most: int) -> tuple[int, ...]:
+def counts(value: Any, name: str, maximum: int) -> tuple[int, ...]:
     """One whole number, or one for each axis."""
-    return tuple(count(item, name, most) for item in as_list(value, name))
+    return tuple(count(item, name, maximum) for item in as_list(value, name))
 
 
-def limits(value: Any, name: str, most: float) -> tuple[float, float]:
+def limits(value: Any, name: str, maximum: float) -> tuple[float, float]:
     """The two ends of a range. One number is both."""
-    ends = [positive(end, name, most) for end in as_list(value, name)]
+    ends = [positive(end, name, maximum) for end in as_list(value, name)]
     if len(ends) > 2 or ends[0] > ends[-1]:
         raise InputError(f"{name} is a number or a range, with its lower end first, as in 1-4.")
     return ends[0], ends[-1]

@@ -19,9 +19,9 @@ class Placeholder(Operator):
 
     Args:
         label: The name of the user's function or class.
-        fingerprint: Of its response to a probe, unless it has noise of its own.
-        local: As the user's operator was.
-        has_missing: Likewise.
+        fingerprint: Its response to a fixed probe, unless it has noise of its own.
+        local: Whether the user's operator is `local`.
+        has_missing: Whether values go missing from its measurements.
         plugin: Its name in the registry and its settings, if it was registered.
     """
 
@@ -100,7 +100,7 @@ class Placeholder(Operator):
         ours = self._fingerprint
         theirs = other.fingerprint(self._probed_domain)
         if ours and theirs:
-            same = np.allclose(ours, theirs[: len(ours)], 1e-3, 1e-3 * ours[0])
+            same = np.allclose(ours, theirs[: len(ours)], rtol=1e-3, atol=1e-3 * ours[0])
         else:
             same = other.label == self.label
         return "" if same else f"this {other.spec()} gives other values"
@@ -115,7 +115,7 @@ class Placeholder(Operator):
 
 
 class Normalised(Operator):
-    """An operator between normalised units: x stands for low + std · x, and y for std · y."""
+    """A nonlinear operator h in normalised units: x ↦ h(low + std · x) / std."""
 
     linear = False
     gridded = False

@@ -1,4 +1,4 @@
-"""What a sinogram, (N, C, angles, detectors), tells of itself."""
+"""Checks that need only the sinogram, (N, C, angles, detectors)."""
 
 import torch
 from torch import Tensor
@@ -23,21 +23,19 @@ def ends_see_air(sinograms: Tensor) -> bool:
 
 
 def check_layout(sinograms: Tensor) -> None:
-    """Every view holds the whole mass of the object, so its sum hardly changes."""
-    above = sinograms.mean((0, 1)).abs()
-    by_view, by_detector = (above.sum(axis).std() / above.sum(axis).mean() for axis in (1, 0))
-    if min(above.shape) > 8 and by_view > 0.2 and by_view > 5 * by_detector:
+    """Refuse a sinogram that looks transposed, or like counts rather than line integrals."""
+    # Every view holds the whole mass of the object, so its sum hardly changes.
+    magnitude = sinograms.mean((0, 1)).abs()
+    by_view = _relative_spread(magnitude.sum(1))
+    by_detector = _relative_spread(magnitude.sum(0))
+    if min(magnitude.shape) > 8 and by_view > 0.2 and by_view > 5 * by_detector:
         raise InputError(
             "The sinogram looks transposed: its columns, not its rows, each hold the whole object. "
             "It must be (angles, detectors). Transpose it, or give --axes XY."
         )
-    level = ends(sinograms).median()
-    middle = sinograms.median()
-    if (
-        sinograms.min() >= 0
-        and ends_see_air(sinograms)
-        and sinograms.mean() < 0.95 * level >= 0.9 * middle
-    ):
+    level = 0.95 * ends(sinograms).median()
+    bright_ends = level > sinograms.mean() and level >= 0.9 * sinograms.median()
+    if bright_ends and sinograms.min() >= 0 and ends_see_air(sinograms):
         raise InputError(
             "The sinogram is brightest at its ends, as transmitted counts are. Give --counts, or "
             "use dawnsi.read_scan."
@@ -45,8 +43,16 @@ def check_layout(sinograms: Tensor) -> None:
 
 
 def overflows(sinograms: Tensor, flat: Tensor) -> bool:
-    """Whether something casts a shadow where the image cannot. `flat` holds the rays' lengths."""
-    outside = (torch.nn.functional.max_pool2d(flat, (1, 5), 1, (0, 2)) < 0.5).expand_as(sinograms)
+    """Whether the object extends past the image: rays that miss the image are attenuated.
+
+    `flat` holds the length of each ray within the image.
+    """
+    longest_nearby = torch.nn.functional.max_pool2d(flat, (1, 5), stride=1, padding=(0, 2))
+    outside = (longest_nearby < 0.5).expand_as(sinograms)
     smooth = grids.smooth(sinograms.flatten(1, 2), 2).abs().view_as(sinograms)
-    least = 1.5 * grids.roughness(sinograms) + 0.02 * smooth.max()
-    return bool(outside.any() and (smooth[outside] > least).float().mean() > 0.01)
+    threshold = 1.5 * grids.roughness(sinograms) + 0.02 * smooth.max()
+    return bool(outside.any() and (smooth[outside] > threshold).float().mean() > 0.01)
+
+
+def _relative_spread(values: Tensor) -> Tensor:
+    return values.std() / values.mean()

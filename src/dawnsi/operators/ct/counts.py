@@ -15,14 +15,20 @@ _OUTLIER = 4  # robust standard deviations
 def line_integrals(
     counts: np.ndarray, flats: np.ndarray | None, darks: np.ndarray | None
 ) -> np.ndarray:
-    """−log((counts − dark) / (flat − dark)). Without flats, the brighter end stands for the
-    beam."""
+    """−log((counts − dark) / (flat − dark)), with NaN at dead bins, and then `cleaned`.
+
+    `flats` and `darks` are (frames, detectors). Without flats, the brighter end of the detector
+    stands for the open beam.
+    """
     dark = 0 if darks is None else np.median(darks, axis=0)
     signal = np.where(np.isfinite(counts), counts - dark, 0).astype(float)
+    alive = signal > 0
     stuck = np.ptp(signal, axis=0) == 0
-    alive = (signal > 0) & ~(stuck & (stuck.mean() < 0.02))  # if many are, the scan has no noise
+    if stuck.mean() < 0.02:  # if more are constant, the scan just has no noise
+        alive &= ~stuck
     if flats is None:
-        beam = np.full(signal.shape[1], _open_beam(signal) if alive.mean() > 0.5 else 1.0)
+        level = _open_beam(signal) if alive.mean() > 0.5 else 1.0
+        beam = np.full(signal.shape[1], level)
     else:
         beam = np.ma.masked_invalid(flats).mean(0, dtype=float).filled(np.nan) - dark
     alive &= np.isfinite(beam) & (beam > 1e-3 * np.nanmedian(beam))
@@ -56,9 +62,11 @@ def _open_beam(signal: np.ndarray) -> float:
 
 def _drift(sinogram: np.ndarray) -> np.ndarray:
     """How far the beam has changed since the flats, in each view, if both ends see only air."""
-    levels = ends(views := torch.from_numpy(sinogram)).mean(0).numpy()
-    clear = ends_see_air(views) and abs(levels).max() < 0.15 * sinogram.max()
-    return ndimage.uniform_filter1d(levels, 5) * clear
+    views = torch.from_numpy(sinogram)
+    levels = ends(views).mean(0).numpy()
+    if ends_see_air(views) and abs(levels).max() < 0.15 * sinogram.max():
+        return ndimage.uniform_filter1d(levels, 5)
+    return np.zeros_like(levels)
 
 
 def stripes(sinogram: np.ndarray) -> np.ndarray:
@@ -72,13 +80,18 @@ def stripes(sinogram: np.ndarray) -> np.ndarray:
     halves = [np.median(half, axis=0) for half in np.array_split(detail, 2)]
     spread = 1.48 * np.median(abs(profile)) + 1e-12
     # Offsets differ from each detector to the next, and agree between two halves of the scan.
-    white, chance = (
-        1.48 * np.median(abs(np.diff(x, 2))) / 6**0.5
-        for x in (profile, (halves[0] - halves[-1]) / 2)
-    )
-    spike = profile - ndimage.median_filter(profile, 3)
-    beside = np.maximum(*(np.roll(profile, step) * np.sign(spike) for step in (1, -1)))
-    lone = (abs(spike) > _OUTLIER * spread) & (beside < 0.35 * abs(spike))
+    offset_std = _white_std(profile)
+    sampling_std = _white_std((halves[0] - halves[-1]) / 2)
+    faint = profile * np.clip(1.3 * (offset_std**2 - sampling_std**2) / spread**2, 0, 1)
+
+    peak = profile - ndimage.median_filter(profile, 3)
+    left = np.roll(profile, 1) * np.sign(peak)
+    right = np.roll(profile, -1) * np.sign(peak)
+    isolated = (abs(peak) > _OUTLIER * spread) & (np.maximum(left, right) < 0.35 * abs(peak))
     strong = ndimage.binary_dilation(abs(profile) > _OUTLIER * spread, iterations=3)
-    faint = profile * np.clip(1.3 * (white**2 - chance**2) / spread**2, 0, 1)
-    return np.where(lone, spike, np.where(strong, 0, faint)).astype(np.float32)
+    return np.where(isolated, peak, np.where(strong, 0, faint)).astype(np.float32)
+
+
+def _white_std(profile: np.ndarray) -> float:
+    """A robust std of the white part of a profile, from its median second difference."""
+    return 1.48 * np.median(abs(np.diff(profile, 2))) / 6**0.5

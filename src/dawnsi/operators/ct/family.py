@@ -10,7 +10,7 @@ from dawnsi.operators.ct.radon import Radon
 from dawnsi.operators.family import Family
 from dawnsi.operators.validation import limits
 
-_SLACK = 1.1
+_ARC_TOLERANCE = 1.1  # the factor by which a scan's arc may fall short of the trained range
 
 
 class RadonFamily(Family):
@@ -39,7 +39,9 @@ class RadonFamily(Family):
         fewest, most = self.angles
         views = round(fewest * (most / fewest) ** rng.random() ** 1.7)  # few views are harder
         arc = rng.uniform(*self.arc) if rng.random() < 0.25 else self.arc[1]
-        start = rng.uniform(0, 180) * (rng.random() < 0.5)
+        start = rng.uniform(0, 180)
+        if rng.random() >= 0.5:
+            start = 0
         detectors = max(shape) if rng.random() < 0.25 else None
         return Radon(start + np.arange(views) * arc / views, detectors=detectors, size=shape)
 
@@ -48,7 +50,7 @@ class RadonFamily(Family):
             return f"{other.spec()} is of another kind"
         views = len(other.angles)
         arc = other.covered_arc()
-        if views < self.angles[0] or arc * _SLACK < min(self.arc[0], 180):
+        if views < self.angles[0] or arc * _ARC_TOLERANCE < min(self.arc[0], 180):
             return f"this scan has only {views} views over {arc:.3g}°"
         return ""
 

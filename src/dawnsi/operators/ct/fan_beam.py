@@ -19,17 +19,22 @@ from dawnsi.operators.ct.radon import Radon, parallel
 from dawnsi.operators.sparse import Sparse
 from dawnsi.operators.validation import positive
 
-_LONGEST = 1e9
+_MAX_LENGTH = 1e9
 
 
 class FanBeam(Radon):
-    """As `Radon`, which it becomes with a distant source. Lengths are in any one unit.
+    """Line integrals along a fan of rays, as a sinogram of shape (angles, detectors).
+
+    With a distant source it becomes `Radon`. Lengths are in any one unit.
 
     Args:
-        source: From the source to the rotation axis.
-        distance: From the source to the detector. The default is `source`.
+        angles: How many angles to spread over the arc, or the angles themselves in degrees.
+        arc: In degrees; its end is left out.
+        source: The distance from the source to the rotation axis.
+        distance: The distance from the source to the detector. The default is `source`.
         pitch: The width of one detector.
         pixel: The width of one pixel. The default is a detector's, scaled back to the axis.
+        detectors, size, center: As for `Radon`.
     """
 
     name = "fanbeam"
@@ -48,12 +53,12 @@ class FanBeam(Radon):
         center: float | Literal["auto"] | None = None,
     ) -> None:
         super().__init__(angles, arc, detectors, size, center)
-        self.source = positive(source, "source, the distance to the rotation axis,", _LONGEST)
-        self.distance = positive(source if distance is None else distance, "distance", _LONGEST)
-        self.pitch = positive(pitch, "pitch", _LONGEST)
+        self.source = positive(source, "source, the distance to the rotation axis,", _MAX_LENGTH)
+        self.distance = positive(source if distance is None else distance, "distance", _MAX_LENGTH)
+        self.pitch = positive(pitch, "pitch", _MAX_LENGTH)
         if pixel is None:
             pixel = self.pitch * self.source / self.distance
-        self.pixel = positive(pixel, "pixel", _LONGEST)
+        self.pixel = positive(pixel, "pixel", _MAX_LENGTH)
         if self.distance < self.source:
             raise InputError(
                 "distance runs from the source to the detector, so it is at least source."
@@ -64,8 +69,8 @@ class FanBeam(Radon):
         return super().settings() | {name: getattr(self, name) for name in lengths}
 
     def filtered_back_projection(self, measurement: Tensor, window: Tensor | None = None) -> Tensor:
-        flat, rebinned = self.rebinned(measurement)
-        return flat.filtered_back_projection(rebinned, window)
+        geometry, rebinned = self.rebinned(measurement)
+        return geometry.filtered_back_projection(rebinned, window)
 
     def rebinned(self, measurement: Tensor) -> tuple[Radon, Tensor]:
         """The nearest parallel-beam scan, with as many detectors, each one pixel wide."""
@@ -77,20 +82,21 @@ class FanBeam(Radon):
         gamma = np.arcsin(sine.clip(-0.99, 0.99))
         views = self.angles[order]
         spare = np.ptp(views) - 180
-        whole = np.ptp(views) + 1.5 * np.diff(views, append=views[-1]).max() >= 360
-        trim = 0 if whole else min(np.degrees(abs(gamma).max()), max(spare / 2, 0))
+        full_turn = np.ptp(views) + 1.5 * np.diff(views, append=views[-1]).max() >= 360
+        # Near the ends of a shorter arc, a parallel view needs fan views that were not taken.
+        trim = 0 if full_turn else min(np.degrees(abs(gamma).max()), max(spare / 2, 0))
         kept = views[(views >= views[0] + trim) & (views <= views[-1] - trim)]
         beta = kept[:, None] + np.degrees(gamma)
-        if whole:
+        if full_turn:
             beta = (beta - views[0]) % 360 + views[0]
             views = np.append(views, views[0] + 360)
             order = np.append(order, order[0])
         rows = np.interp(beta, views, np.arange(len(views))) / max(len(views) - 1, 1)
         columns = (axis + np.tan(gamma) * self.distance / self.pitch) / (detectors - 1)
-        places = measurement.new_tensor(np.stack(np.broadcast_arrays(columns, rows), -1) * 2 - 1)
+        grid = measurement.new_tensor(np.stack(np.broadcast_arrays(columns, rows), -1) * 2 - 1)
         values = torch.nn.functional.grid_sample(
             measurement[:, :, order],
-            places.expand(len(measurement), -1, -1, -1),
+            grid.expand(len(measurement), -1, -1, -1),
             padding_mode="border",
             align_corners=True,
         )
@@ -99,12 +105,17 @@ class FanBeam(Radon):
     def _geometry(self, shape: Shape, detectors: int) -> "_Fan":
         if self.source / self.pixel <= math.hypot(*shape) / 2:
             raise InputError("The source lies inside the image. Give all lengths in one unit.")
-        lengths = (self.source / self.pixel, self.pitch / self.distance)
-        return _fan(tuple(self.angles.tolist()), shape, detectors, self._axis(detectors), *lengths)
+        source = self.source / self.pixel
+        step = self.pitch / self.distance
+        degrees = tuple(self.angles.tolist())
+        return _fan(degrees, shape, detectors, self._axis(detectors), source, step)
 
 
 class _Fan:
-    """`source` is in pixels, and `step` is a detector's width over its distance from the source."""
+    """The fan-beam projector: a dense parallel projection, and then cubic interpolation.
+
+    `source` is in pixels, and `step` is a detector's width over its distance from the source.
+    """
 
     def __init__(
         self,

@@ -13,13 +13,15 @@ from dawnsi.linalg import per_item
 def ramp_filter(detectors: int) -> Tensor:
     """The spectrum of the ramp filter's sampled kernel. Sampling |f| would lose the mean."""
     lag = (detectors - (torch.arange(2 * detectors) - detectors).abs()).double()
-    return torch.fft.rfft(torch.where(lag % 2 == 1, -((math.pi * lag) ** -2), (lag == 0) / 4)).real
+    kernel = torch.where(lag % 2 == 1, -((math.pi * lag) ** -2), 0)
+    kernel[0] = 1 / 4
+    return torch.fft.rfft(kernel).real
 
 
 def wiener_window(sinograms: Tensor, sigma: Tensor, side: int, weight: float) -> Tensor:
     """Rolls off where the views' own spectrum sinks into the noise: (N, C, 1, frequencies).
 
-    `side` is the image's, and `weight` multiplies the noise's power.
+    `side` is that of the image, and `weight` multiplies the noise's power.
     """
     views, n = sinograms.shape[-2:]
     taper = torch.hann_window(n, periodic=False, device=sinograms.device).sqrt()

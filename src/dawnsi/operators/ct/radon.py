@@ -27,8 +27,8 @@ from dawnsi.operators.system import NormalEquations
 from dawnsi.operators.validation import count, counts, positive
 from dawnsi.registry import DERIVED_OPERATORS
 
-_MOST = 8192  # angles, detectors, or pixels along a side
-_MOST_RAYS = 2**23  # angles × the image's side; each takes about 450 bytes
+_MAX_COUNT = 8192  # of angles, detectors, or pixels along a side
+_MAX_RAYS = 2**23  # angles × the image's side; each takes about 450 bytes
 _AXIS_ERROR = 0.12  # pixels, by which training takes a stated axis to be off
 _PEAK = 0.6  # of a general model's range: where the densest parts of its examples lie, smoothed
 
@@ -66,24 +66,27 @@ class Radon(Channelwise):
         self.arc: float | None = None
         if np.ndim(angles) == 0:
             self.arc = positive(arc, "The arc", 3600)
-            views = count(angles, "The number of angles", _MOST)
+            views = count(angles, "The number of angles", _MAX_COUNT)
             self.angles = np.arange(views) * (self.arc / views)
         else:
             listed = as_array(angles, "The list of angles").astype(np.float64).squeeze()
             if listed.ndim > 1:
                 raise InputError("The angles must be one list, such as one column of a table.")
             self.angles = listed.ravel()
-        if len(self.angles) > 1 and (span := self.arc or np.ptp(self.angles)) < 6.3:
-            raise InputError(
-                f"The angles span only {span:.3g}, which looks like radians. Give them in degrees."
-            )
-        self.detectors = None if detectors is None else count(detectors, "detectors", _MOST)
+        if len(self.angles) > 1:
+            span = self.arc or np.ptp(self.angles)
+            if span < 6.3:
+                raise InputError(
+                    f"The angles span only {span:.3g}, which looks like radians. Give them in "
+                    "degrees."
+                )
+        self.detectors = None if detectors is None else count(detectors, "detectors", _MAX_COUNT)
         self.center: Any = center
         if center is not None and str(center) != "auto":
-            self.center = positive(center, "center", _MOST)
+            self.center = positive(center, "center", _MAX_COUNT)
         self.size: Shape | None = None
         if size is not None:
-            sides = counts(size, "size", _MOST)
+            sides = counts(size, "size", _MAX_COUNT)
             if len(sides) not in (1, 2):
                 raise InputError("size is one number or two, as in size=64 or size=24x40.")
             self.size = (sides[0], sides[-1])
@@ -113,6 +116,7 @@ class Radon(Channelwise):
         return self if self.size else self.changed(size=shape)
 
     def changed(self, **settings: Any) -> Self:
+        """The same geometry, with some of the constructor's arguments replaced."""
         return type(self)(**self.settings() | settings)
 
     def signal_shape(self, measurement_shape: Shape) -> Shape:
@@ -123,9 +127,10 @@ class Radon(Channelwise):
                 f"The sinogram is {format_shape(measurement_shape)}, but the operator gives "
                 f"{format_shape(expected)} (angles × detectors). {hint}"
             )
-        if self.size is None and self.detectors is not None:
-            return (self.detectors,) * 2
-        return self.size or (int(measurement_shape[1] / math.sqrt(2)),) * 2
+        if self.size is not None:
+            return self.size
+        side = self.detectors or int(measurement_shape[1] / math.sqrt(2))
+        return (side, side)
 
     def forward(self, signal: Tensor) -> Tensor:
         shape = spatial_shape(signal)
@@ -143,14 +148,24 @@ class Radon(Channelwise):
         return self._flat[1].to(device)
 
     def filtered_back_projection(self, measurement: Tensor, window: Tensor | None = None) -> Tensor:
-        """The classical inverse. `window` is a gain on the half spectrum of twice the detectors."""
+        """The classical inverse: ramp-filter each view, and back-project.
+
+        Args:
+            measurement: Sinograms, (N, C, angles, detectors).
+            window: A further gain, on the half spectrum of twice the detectors.
+
+        Returns:
+            The images, (N, C, rows, columns).
+        """
         detectors = measurement.shape[-1]
         device = measurement.device
         dtype = measurement.dtype
-        ramp = upload(ramp_filter(detectors), device, dtype) * (1 if window is None else window)
+        ramp = upload(ramp_filter(detectors), device, dtype)
+        if window is not None:
+            ramp = ramp * window
         filtered = torch.fft.irfft(torch.fft.rfft(measurement, 2 * detectors) * ramp)
-        shares = upload(self._arc_shares(), device, dtype)[:, None]
-        return self.adjoint(filtered[..., :detectors] * shares)
+        weights = upload(self._view_weights(), device, dtype)[:, None]
+        return self.adjoint(filtered[..., :detectors] * weights)
 
     def normal_equations(
         self, measurement: Tensor, signal_to_noise: Callable[[Shape], Tensor]
@@ -211,11 +226,12 @@ class Radon(Channelwise):
         views = len(self.angles)
         fewest = round(views * side / max(self.size or shape))
         family = DERIVED_OPERATORS["radon-family"]
-        return family((min(max(fewest, 8), views), views), round(self.covered_arc()))
+        fewest = min(max(fewest, 8), views)
+        return family(angles=(fewest, views), arc=round(self.covered_arc()))
 
     def covered_arc(self) -> float:
         """The degrees of a half turn that the views cover."""
-        return float(np.degrees(self._arc_shares().sum()))
+        return float(np.degrees(self._view_weights().sum()))
 
     def _with_axis(self, sinograms: Tensor) -> Self:
         if self.center != "auto":
@@ -239,13 +255,15 @@ class Radon(Channelwise):
             return self.changed(size=detectors, detectors=detectors)
         return geometry
 
-    def _arc_shares(self) -> np.ndarray:
+    def _view_weights(self) -> np.ndarray:
         """The radians that each view stands for. A missing wedge is not shared out."""
         directions, index, repeats = np.unique(
             self.angles.round(6) % 180 // 1e-4, return_inverse=True, return_counts=True
         )
         gaps = np.diff(directions, append=directions[0] + 180e4) * 1e-4
-        wedge = gaps > 4 * 180 / len(gaps) if len(gaps) > 16 else gaps > 4 * np.median(gaps)
+        # Among few views, the wedge itself would inflate the mean gap.
+        typical = 180 / len(gaps) if len(gaps) > 16 else np.median(gaps)
+        wedge = gaps > 4 * typical
         gaps = np.where(wedge, np.median(gaps), gaps)
         return (np.radians(gaps + np.roll(gaps, 1)) / 2 / repeats)[index]
 
@@ -260,6 +278,7 @@ class Radon(Channelwise):
         return self.detectors or math.ceil(math.sqrt(2) * max(shape))
 
     def _axis(self, detectors: int) -> float:
+        """The detector column under the rotation axis."""
         if self.center == "auto":
             raise InputError("center=auto is found from a sinogram, in solve. Here, give a column.")
         if (self.center or 0) > detectors - 1:
@@ -272,9 +291,9 @@ class Radon(Channelwise):
 
 @functools.lru_cache(maxsize=2)
 def parallel(degrees: tuple[float, ...], shape: Shape, detectors: int, center: float) -> Projector:
-    if len(degrees) * max(*shape, detectors // 2) > _MOST_RAYS:
+    if len(degrees) * max(*shape, detectors // 2) > _MAX_RAYS:
         raise InputError(
             f"{len(degrees):,} views of {format_shape(shape)} are past the limit of "
-            f"{_MOST_RAYS:,} for views × side. Bin the detector."
+            f"{_MAX_RAYS:,} for views × side. Bin the detector."
         )
     return Projector(np.radians(degrees), shape, detectors, center)

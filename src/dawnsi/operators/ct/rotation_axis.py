@@ -9,7 +9,7 @@ from dawnsi.grids import smooth
 from dawnsi.operators.ct.checks import ends, ends_see_air
 
 MIN_ARC = 120  # degrees; over less, a shift of the axis looks like a shift of the object
-_UNLIKE = 0.12  # of their variance, by which opposite views may differ
+_MAX_MIRROR_ERROR = 0.12  # of their variance, by which opposite views may differ
 
 
 def rotation_axis(sinograms: Tensor, angles: np.ndarray, parallel: bool) -> float:
@@ -18,24 +18,25 @@ def rotation_axis(sinograms: Tensor, angles: np.ndarray, parallel: bool) -> floa
     In a `parallel` beam, opposite views are each other's mirror image.
     """
     views = sinograms.flatten(0, 1).double()
-    left, right = ends(views).mean(-1)[..., None, None]
-    above = views - torch.lerp(left, right, torch.linspace(0, 1, views.shape[-1]).double())
     inside = ends_see_air(views)
 
-    apart = (angles[:, None] - angles) % 360 - 180
-    partner = abs(apart).argmin(1)
-    miss = abs(apart).min(1)
-    paired = np.flatnonzero(
-        miss <= max(miss.min() + 1e-3, 0.6 * 360 / len(angles) * (np.ptp(angles) > 200))
-    )
+    from_opposite = abs((angles[:, None] - angles) % 360 - 180)
+    partner = from_opposite.argmin(1)
+    mismatch = from_opposite.min(1)
+    tolerance = mismatch.min() + 1e-3
+    if np.ptp(angles) > 200:  # well past a half turn, a view within about half a step will do
+        tolerance = max(tolerance, 0.6 * 360 / len(angles))
+    paired = np.flatnonzero(mismatch <= tolerance)
     if parallel and (len(paired) > len(angles) / 4 or not inside):
         return _mirror_line(views[:, paired], views[:, partner[paired]])
-    return _mean_centroid(above.sum(0).numpy(), np.radians(angles))
+
+    left, right = ends(views).mean(-1)[..., None, None]
+    baseline = torch.lerp(left, right, torch.linspace(0, 1, views.shape[-1]).double())
+    return _mean_centroid((views - baseline).sum(0).numpy(), np.radians(angles))
 
 
 def _mean_centroid(sinogram: np.ndarray, angles: np.ndarray) -> float:
-    """Each view's centroid is the axis, plus the projection of the object's: c + x cos θ + y
-    sin θ."""
+    """The axis c, from a fit of the views' centroids to c + x cos θ + y sin θ."""
     from scipy.ndimage import maximum_filter, uniform_filter
 
     level = abs(uniform_filter(sinogram, 5))
@@ -66,9 +67,10 @@ def _mirror_line(views: Tensor, opposite: Tensor) -> float:
     cost = ((energy - 2 * overlap(views, opposite)) / spread)[first : 2 * n - first].nan_to_num(9)
     best = int(cost[1:-1].argmin()) + 1
     before, at, after = cost[best - 1 : best + 2].tolist()
-    if at > _UNLIKE and views.shape[1] > 4:
+    if at > _MAX_MIRROR_ERROR and views.shape[1] > 4:
         raise InputError(
             "Views that should be opposite are not each other's mirror image. Check the arc or the "
             "angles; if they are right, give center=."
         )
-    return round((first + best + (before - after) / (2 * (before - 2 * at + after) + 1e-30)) / 2, 3)
+    vertex = (before - after) / (2 * (before - 2 * at + after) + 1e-30)  # of their parabola
+    return round((first + best + vertex) / 2, 3)

@@ -43,6 +43,7 @@ def stored_line_integrals(sinogram: np.ndarray, geometry: Radon) -> np.ndarray:
 
 
 def pixel_size(geometry: Radon, detector_pitch: float | None) -> float | None:
+    """The width of a slice's pixel, in the scan's unit of length, if that is known."""
     return geometry.pixel if isinstance(geometry, FanBeam) else detector_pitch
 
 
@@ -57,15 +58,13 @@ def scan_line_integrals(name: str, array: np.ndarray, flats: Any, darks: Any) ->
         memory.release(rows)
         memory.release(sinograms)
     middle = sinograms[len(rows) // 2]
-    dark = np.isnan(middle).mean() > 0.3
-    if dark or -np.nanquantile(middle, 0.02) > 2 * np.nanquantile(middle, 0.98) + 0.2:
-        raise InputError(
-            f"{name} does not look like transmitted counts: "
-            + (
-                "much of it is at or below the dark level"
-                if dark
-                else "it is brightest in the middle"
-            )
-            + ". If it holds line integrals already, give --no-counts (counts=False)."
-        )
-    return sinograms.reshape(array.shape)
+    if np.isnan(middle).mean() > 0.3:
+        cause = "much of it is at or below the dark level"
+    elif -np.nanquantile(middle, 0.02) > 2 * np.nanquantile(middle, 0.98) + 0.2:
+        cause = "it is brightest in the middle"
+    else:
+        return sinograms.reshape(array.shape)
+    raise InputError(
+        f"{name} does not look like transmitted counts: {cause}. If it holds line integrals "
+        "already, give --no-counts (counts=False)."
+    )
