@@ -110,7 +110,7 @@ def test_a_setback_keeps_the_best_weights():
     sound = run.snapshot()
     run.best["weight"].fill_(7)
     run.learner.weight.data.fill_(torch.nan)
-    loop._inspected(run, sound)
+    loop._snapshot_or_roll_back(run, sound)
     assert run.learner.weight.isfinite().all()
     assert run.best["weight"] == 7
 

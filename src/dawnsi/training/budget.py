@@ -10,7 +10,7 @@ import torch
 from dawnsi.errors import InputError
 
 _STEPS_A_MINUTE = 1500
-_GPU_PACE = 10  # a cautious guess
+_GPU_SPEED_UP = 10  # a cautious estimate
 
 
 @dataclass(frozen=True)
@@ -31,24 +31,26 @@ class Budget:
         """About how many minutes of a laptop's CPU the run is worth."""
         if self.minutes is None:
             return (self.steps or 0) / _STEPS_A_MINUTE
-        return self.minutes * (_GPU_PACE if device.type == "cuda" else 1)
+        if device.type == "cuda":
+            return self.minutes * _GPU_SPEED_UP
+        return self.minutes
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.start
 
     def after(self, seconds: float) -> "Budget":
-        """For a run that is taken up again, having used `seconds`."""
+        """The budget of a resumed run, which has already used `seconds`."""
         return replace(self, start=self.start - seconds)
 
     def spent(self, steps: int, began: float, reserve: Callable[[int], float]) -> float:
-        """The share of the run that is over after `steps`, which `began` at that elapsed time.
+        """The fraction of the run that is over after `steps`, the first of them at time `began`.
 
         A run in minutes keeps back the time of `reserve(total steps)` steps for calibration.
         """
         if self.minutes is None or steps == 0:
             return steps / (self.steps or 1)
-        pace = (self.elapsed() - began) / steps
-        affordable = max((60 * self.minutes - began) / pace, 1)
+        seconds_per_step = (self.elapsed() - began) / steps
+        affordable = max((60 * self.minutes - began) / seconds_per_step, 1)
         return steps / max(affordable - reserve(int(affordable)), affordable / 2)
 
 

@@ -8,11 +8,13 @@ from torch import nn
 
 from dawnsi.training.budget import Budget
 
-_LEAST_MINUTES, _LEAST_STEPS = 1, 2000  # in shorter runs, the tracing would not pay back
+# In shorter runs, the tracing would not pay back.
+_MIN_MINUTES = 1
+_MIN_STEPS = 2000
 
 
 def pays_back(device: torch.device, budget: Budget) -> bool:
-    long = (budget.minutes or 0) >= _LEAST_MINUTES or (budget.steps or 0) >= _LEAST_STEPS
+    long = (budget.minutes or 0) >= _MIN_MINUTES or (budget.steps or 0) >= _MIN_STEPS
     return device.type == "cuda" and long
 
 

@@ -15,11 +15,17 @@ from dawnsi.noise import Noise
 from dawnsi.operators import Operator
 from dawnsi.training.simulator import Batch, Simulator
 
-_GREY, _MISTAKEN, _PHOTONS, _GRAINY, _ROUNDED, _GLARING = 0.55, 0.35, 0.15, 0.1, 0.3, 0.08
-"""The share of items with each trait."""
+# The fraction of items with each trait.
+_GREY = 0.55
+_PERTURBED_OPERATOR = 0.35
+_SHOT_NOISE = 0.15
+_CORRELATED_NOISE = 0.1
+_QUANTISED = 0.3
+_SATURATED = 0.08
 _STRETCHED = 0.7
-_MOST_GAIN = 200
-_NOISE_ERROR = 0.05
+
+_MAX_GAIN = 200
+_NOISE_ERROR = 0.05  # the relative error of the σ that a network is given
 
 
 def _dark(x: Tensor, share: float) -> Tensor:
@@ -28,33 +34,37 @@ def _dark(x: Tensor, share: float) -> Tensor:
 
 
 class Flawed(Simulator):
+    """A simulator whose noise, operator and contrast are not quite what the model is given."""
+
     def draw(
         self, size: int, noise: Noise | None = None, augment: float = 0.0, power: float = 2
     ) -> Batch:
-        """Every item is flipped and turned at random, since no way up is the true one."""
+        """Every item is flipped and rotated at random, since no way up is the true one."""
         batch = super().draw(size, noise, 1, power)
         clean = self._clean
         sigma = per_item(batch.sigma, batch.measurement)
         added = batch.measurement - clean
-        added = added + self._some(_GRAINY, clean) * self._uniform(0, 1.5, clean) * grids.smooth(
-            added
-        )
+        correlated = self._bernoulli(_CORRELATED_NOISE, clean) * self._uniform(0, 1.5, clean)
+        added = added + correlated * grids.smooth(added)
 
         level = clean - per_item(clean.flatten(1).amin(1), clean)
         mean = per_item(item_mean(level), clean) + 1e-6
-        shot = self._some(_PHOTONS, clean) * self._uniform(0.3, 1, clean)
+        shot = self._bernoulli(_SHOT_NOISE, clean) * self._uniform(0.3, 1, clean)
         measurement = clean + added * (1 + shot * (level / mean - 1)).sqrt()
         if batch.operator.quantised:
             white = self._white()
             step = white / 255 * self._uniform(1, 2, clean)
-            rounded = self._some(_ROUNDED, clean)
+            rounded = self._bernoulli(_QUANTISED, clean)
             measurement = measurement.lerp((measurement / step).round() * step, rounded)
             sigma = (sigma.square() + rounded * step.square() / 12).sqrt()
             top = white - self.normalisation.low / self.normalisation.std
-            measurement = measurement.lerp(measurement.clamp(max=top), self._glaring)
-        told = sigma.flatten() * self.floats(np.exp(self.rng.normal(0, _NOISE_ERROR, size)))
+            measurement = measurement.lerp(measurement.clamp(max=top), self._saturated)
+        stated = sigma.flatten() * self.floats(np.exp(self.rng.normal(0, _NOISE_ERROR, size)))
         slope = (shot * sigma.square() / mean).flatten()
-        return replace(batch, measurement=measurement, sigma=told, slope=slope, augmented=0 * told)
+        augmented = torch.zeros_like(stated)
+        return replace(
+            batch, measurement=measurement, sigma=stated, slope=slope, augmented=augmented
+        )
 
     def measure(
         self, operator: Operator, indices: list[int], augmented: np.ndarray
@@ -68,42 +78,45 @@ class Flawed(Simulator):
         scene = scene * self._uniform(-0.6, 0.2, scene).exp()
         if operator.local:
             scene = self._stretched(scene)
-        self._glaring = self._some(_GLARING * operator.local, scene)
-        scene = scene + self._glaring * self._uniform(0, 4, scene) * (scene - 0.7 * white).relu()
+        self._saturated = self._bernoulli(_SATURATED if operator.local else 0, scene)
+        highlights = (scene - 0.7 * white).relu()
+        scene = scene + self._saturated * self._uniform(0, 4, scene) * highlights
 
         clean = operator.observe(scene)
-        if (wrong := self._some(_MISTAKEN, clean)).any():
-            clean = clean.lerp(operator.perturbed(self.rng, len(self.patch)).observe(scene), wrong)
-        if operator.local:  # faint points on a dark ground fill the range once they are scaled
+        perturbed = self._bernoulli(_PERTURBED_OPERATOR, clean)
+        if perturbed.any():
+            actual = operator.perturbed(self.rng, len(self.patch))
+            clean = clean.lerp(actual.observe(scene), perturbed)
+        if operator.local:  # faint points on a dark background fill the range once they are scaled
             peak = per_item(clean.flatten(1).amax(1), clean) + 1e-6
-            gain = torch.where(
-                _dark(clean, 0.25),
-                (self._uniform(0.3, 1.4, clean) * white / peak).clamp(1, _MOST_GAIN),
-                1,
-            )
+            gain = (self._uniform(0.3, 1.4, clean) * white / peak).clamp(1, _MAX_GAIN)
+            gain = torch.where(_dark(clean, 0.25), gain, 1)
             scene = gain * scene
             clean = gain * clean
         self._clean = clean
         return fourier.crop(scene, self.patch, margin), clean
 
     def _stretched(self, scene: Tensor) -> Tensor:
-        """A solve stretches the blurred picture over the range, which the sharp one then passes."""
+        """Stretch the contrast as a solve does: the blurred picture fills the range.
+
+        The sharp picture then exceeds that range.
+        """
         low, high = (per_item(x, scene) for x in grids.smooth(scene, 2).flatten(1).aminmax(dim=1))
         white = self._white()
         gain = (self._uniform(0.6, 1.3, scene) * white / (high - low + 1e-6)).clamp(max=4)
         room = white - gain * (high - low)
-        floor = (
-            room * self._uniform(0, 1, scene).square()
-            - self.normalisation.low / self.normalisation.std
-        )
-        chosen = self._some(_STRETCHED, scene) * ~_dark(scene, 0.05)
+        black = -self.normalisation.low / self.normalisation.std
+        floor = black + room * self._uniform(0, 1, scene).square()
+        chosen = self._bernoulli(_STRETCHED, scene).where(~_dark(scene, 0.05), 0)
         return scene.lerp(floor + gain * (scene - low), chosen)
 
     def _white(self) -> float:
+        """The span from black to white, in normalised units."""
         return 1 / self.normalisation.std
 
     def _uniform(self, low: float, high: float, like: Tensor) -> Tensor:
         return per_item(self.floats(self.rng.uniform(low, high, len(like))), like)
 
-    def _some(self, share: float, like: Tensor) -> Tensor:
-        return (self._uniform(0, 1, like) < share).to(like.dtype)
+    def _bernoulli(self, probability: float, like: Tensor) -> Tensor:
+        """1 or 0 for each item, in a shape that broadcasts against `like`."""
+        return (self._uniform(0, 1, like) < probability).to(like.dtype)

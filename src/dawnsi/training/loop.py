@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -17,17 +18,21 @@ from dawnsi.training.schedule import Schedule
 from dawnsi.training.simulator import Batch, Simulator
 
 _MUON_DECAY = 0.03
-_PLAIN_ROUNDS = 8  # through the examples as they are; any more see them altered
+_PLAIN_EPOCHS = 8  # passes through the examples as they are; any more see them augmented
 _VALIDATIONS = 8
-_AVERAGE_EVERY, _AVERAGE_SPAN = 4, 0.03  # steps; and the share of them that the average remembers
+_AVERAGE_EVERY = 4  # steps
+_AVERAGE_SPAN = 0.03  # the fraction of the steps so far that the weights' average remembers
 _INSPECT_EVERY = 50
 _MAX_ROLLBACKS = 6
 SAVE_EVERY = 30  # seconds
 
 
 class Trainable(nn.Module, ABC):
+    """What the training loop needs of a method."""
+
     @abstractmethod
-    def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor: ...
+    def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
+        """The scalar to minimise at this `step`. Random draws must come from `generator`."""
 
     @abstractmethod
     def validation_loss(self, batch: Batch) -> Tensor:
@@ -38,15 +43,20 @@ class Trainable(nn.Module, ABC):
         return []
 
     def steady_networks(self) -> list[nn.Module]:
-        """Those that run once a step at most, always on inputs of one shape."""
+        """The networks that CUDA graphs can replay: called once a step at most, on one shape."""
         return []
 
 
 def batch_size(simulator: Simulator) -> int:
     """44 items at 28² and 11 at 64²: on a CPU, many small steps beat few large ones."""
-    size = 44 * (28**2 / math.prod(simulator.patch)) ** 0.85
-    size = 256 if simulator.is_vector else max(2, min(round(size), 128))
-    return size * (4 if simulator.device.type == "cuda" else 1) * distributed.size()
+    if simulator.is_vector:
+        size = 256
+    else:
+        size = round(44 * (28**2 / math.prod(simulator.patch)) ** 0.85)
+        size = max(2, min(size, 128))
+    if simulator.device.type == "cuda":
+        size *= 4
+    return size * distributed.size()
 
 
 def fit(
@@ -62,12 +72,29 @@ def fit(
 ) -> Record:
     """Train in place, and leave the averaged weights that did best on the held-out examples.
 
-    A `checkpoint` is taken up if it exists, and kept fresh. The run ends early once `stop()`.
+    Args:
+        learner: The method to train.
+        schedule: The optimisers' settings.
+        training: Draws the batches to train on.
+        held_out: Draws the batches to validate on.
+        budget: How long to train.
+        reserve: From the total steps, the steps' worth of time to keep back for calibration.
+        progress: Called with the stage, and the fraction of the run that is done.
+        checkpoint: Resumed from if its file exists, and saved at intervals.
+        stop: The run ends early once this is true.
     """
-    size = -(-(schedule.batch or batch_size(training)) // distributed.size()) * distributed.size()
-    facts = (size, len(training.examples), len(held_out.examples), training.device.type)
+    processes = distributed.size()
+    size = math.ceil((schedule.batch or batch_size(training)) / processes) * processes
+    record = Record(
+        steps=0,
+        kept_step=0,
+        batch_size=size,
+        examples=len(training.examples),
+        held_out=len(held_out.examples),
+        device=training.device.type,
+    )
     if not list(learner.parameters()):
-        return Record(0, 0, *facts)
+        return record
     run = Run(learner, learner.inner_weights() if schedule.muon_rate else [])
     validation = [held_out.draw(size, power=schedule.noise_power) for _ in range(schedule.checked)]
     if checkpoint and checkpoint.resumes and checkpoint.path.exists():
@@ -75,9 +102,10 @@ def fit(
     replayed = schedule.graphs and cuda_graphs.pays_back(training.device, budget)
     replays = cuda_graphs.Graphs(learner.steady_networks() if replayed else [])
     count = run.counters
-    sound = run.snapshot()
+    snapshot = run.snapshot()
     stopped = 0.0
-    budget = budget.after(earlier := count.seconds)
+    earlier_seconds = count.seconds
+    budget = budget.after(earlier_seconds)
     began = budget.elapsed() - count.seconds
     saved = budget.elapsed()
 
@@ -89,14 +117,15 @@ def fit(
         spent = min(budget.spent(count.step, began, reserve), 1)
         count.spent, stopped, due = distributed.largest(spent, stop(), now - saved > SAVE_EVERY)
         count.seconds = now - began
-        repeating = count.step > 100 and count.step * size > training.distinct  # so it may overfit
-        checking = repeating and int(count.spent * _VALIDATIONS) > count.checks
-        if count.step % _INSPECT_EVERY == 0 or count.spent == 1 or checking or stopped or due:
-            sound = _inspected(run, sound)
-        if checking or count.spent == 1:
+        may_overfit = count.step > 100 and count.step * size > training.distinct
+        checking = may_overfit and int(count.spent * _VALIDATIONS) > count.checks
+        finished = count.spent == 1
+        if count.step % _INSPECT_EVERY == 0 or finished or checking or stopped or due:
+            snapshot = _snapshot_or_roll_back(run, snapshot)
+        if checking or finished:
             count.checks = int(count.spent * _VALIDATIONS)
             _validate(run, schedule.average, validation)
-        if checkpoint and (due or stopped or count.spent == 1):
+        if checkpoint and (due or stopped or finished):
             saved = now
             if distributed.rank() == 0:
                 checkpoint.save(run, training)
@@ -108,14 +137,22 @@ def fit(
         raise InputError("Training diverged. Check the examples for extreme outliers.")
     learner.load_state_dict(run.best)
     learner.eval()
-    return Record(count.step, count.best_step, *facts, count.spent < 1, earlier)
+    return replace(
+        record,
+        steps=count.step,
+        kept_step=count.best_step,
+        interrupted=count.spent < 1,
+        earlier_seconds=earlier_seconds,
+    )
 
 
 def _step(run: Run, schedule: Schedule, training: Simulator, size: int) -> None:
     count = run.counters
     learner = run.learner
-    rounds = count.step * size / training.distinct / max(count.spent, 1e-9)
-    augment = min(0.9, 1 - _PLAIN_ROUNDS / max(rounds, _PLAIN_ROUNDS)) * schedule.augment
+    augment = 0.0
+    if schedule.augment:
+        total_epochs = count.step * size / training.distinct / max(count.spent, 1e-9)
+        augment = min(0.9, 1 - _PLAIN_EPOCHS / max(total_epochs, _PLAIN_EPOCHS))
     batch = training.draw(size, augment=augment, power=schedule.noise_power)
     batch = batch.shard(distributed.rank(), distributed.size())
     learner.loss(batch, count.step, training.generator).backward()
@@ -133,8 +170,8 @@ def _step(run: Run, schedule: Schedule, training: Simulator, size: int) -> None:
             torch._foreach_lerp_(run.average, run.weights, share)
 
 
-def _inspected(run: Run, sound: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The last sound state. A run that has diverged goes back to it, at half the rate."""
+def _snapshot_or_roll_back(run: Run, snapshot: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A new snapshot. A run that has diverged goes back to the last one, at half the rate."""
     if torch.stack([x.sum() for x in run.tensors().values()]).isfinite().all():
         return run.snapshot()
     run.counters.rollbacks += 1
@@ -144,8 +181,8 @@ def _inspected(run: Run, sound: dict[str, Tensor]) -> dict[str, Tensor]:
             "its rate was halved each time. Check that the operator gives finite values for every "
             "example, and the examples for extreme outliers."
         )
-    run.restore(run.tensors() | sound)
-    return sound
+    run.restore(run.tensors() | snapshot)
+    return snapshot
 
 
 @torch.no_grad()

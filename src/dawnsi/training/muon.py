@@ -24,7 +24,8 @@ class Muon:
     @torch.no_grad()
     def step(self, rate: float, decay: float) -> None:
         for weights, momentum in zip(self.groups, self.momenta, strict=True):
-            if not (gradients := [weight.grad for weight in weights if weight.grad is not None]):
+            gradients = [weight.grad for weight in weights if weight.grad is not None]
+            if not gradients:
                 continue
             gradient = _matrices(gradients)
             momentum.lerp_(gradient, 1 - _MOMENTUM)
@@ -49,7 +50,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     for step in range(_STEPS):
         factor = gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315).add_(eye, alpha=3.4445)
         total = factor @ total
-        gram = factor @ gram @ factor if step + 1 < _STEPS else gram
+        if step + 1 < _STEPS:
+            gram = factor @ gram @ factor
     return total @ matrices
 
 

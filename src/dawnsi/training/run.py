@@ -1,5 +1,4 @@
-"""All that a run needs to go on: from memory after it diverges, or from a file after it is
-killed."""
+"""The state of a run: in memory to roll back a divergence, and in a file to resume it."""
 
 import math
 import reprlib
@@ -32,6 +31,11 @@ class Counters:
 
 
 class Run:
+    """A learner with its optimisers, averaged weights and best weights.
+
+    Muon trains the `inner` weights, which are listed by network, and Adam trains the others.
+    """
+
     def __init__(self, learner: Any, inner: list[list[nn.Parameter]]) -> None:
         self.learner = learner
         self.counters = Counters()
@@ -59,7 +63,7 @@ class Run:
         }
 
     def snapshot(self) -> dict[str, Tensor]:
-        """What a setback returns to. The best weights so far outlive it."""
+        """What a rollback returns to. The best weights so far outlive it."""
         return {key: x.clone() for key, x in self.tensors().items() if not key.startswith("best.")}
 
     @torch.no_grad()
@@ -70,7 +74,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A file in the format of models. `about` describes the run, so that no other takes it up."""
+    """A file in the format of models. `about` describes the run, so that no other resumes it."""
 
     path: Path
     about: dict[str, Any]
@@ -87,9 +91,12 @@ class Checkpoint:
             "queue": torch.tensor(training.queue),
             "generator": training.generator.get_state(),
         }
-        facts = {"about": self.about, "counters": asdict(run.counters)}
-        facts["random"] = training.rng.bit_generator.state  # type: ignore[assignment]
-        write_model(self.path, run.tensors() | streams, {"checkpoint": facts}, overwrite=True)
+        state = {
+            "about": self.about,
+            "counters": asdict(run.counters),
+            "random": training.rng.bit_generator.state,
+        }
+        write_model(self.path, run.tensors() | streams, {"checkpoint": state}, overwrite=True)
 
     def resume(self, run: Run, training: Simulator) -> None:
         tensors, document = read_model(self.path)

@@ -24,7 +24,7 @@ class Schedule:
     average: bool = True
     """Keep a running average of the weights, rather than the last."""
     augment: bool = True
-    """Flip and turn the examples, in a run that passes through them many times."""
+    """Flip and rotate the examples, in a run that passes through them many times."""
     noise_power: PositiveFloat = 2
     """Noise levels lie at u to this power along their range, for a uniform u."""
     checked: PositiveInt = 6
