@@ -8,7 +8,7 @@ from signals import discs, rms
 import dawnsi
 from dawnsi.experiments import duathlon
 from dawnsi.flow import runge_kutta, stochastic_heun
-from dawnsi.methods.paper.diffusion import _KEPT, Diffusion, DiffusionSettings
+from dawnsi.methods.paper.diffusion import _ALPHA_BAR, Diffusion, DiffusionSettings
 from dawnsi.methods.paper.flows import PaperDawn, PaperSettings
 from dawnsi.methods.paper.unrolled import Unrolled, UnrolledSettings
 from dawnsi.operators import Blur, Identity, Radon
@@ -161,7 +161,7 @@ def test_diffusion_with_the_exact_denoiser_samples_its_prior_and_is_steered_by_d
         method.limits.copy_(torch.tensor([-9, 9]).reshape(2, 1, 1))
 
         def denoise(x, time):  # for N(1, 0.5²)
-            kept = _KEPT[time][:, None, None]
+            kept = _ALPHA_BAR[time][:, None, None]
             return 1 + kept.sqrt() / 4 / (kept / 4 + 1 - kept) * (x - kept.sqrt())
 
         method.denoise, white = denoise, torch.randn(100, 1, 8)

@@ -141,7 +141,7 @@ def test_an_own_operator_gives_the_dense_solution():
 
 
 def test_vectors_too_long_for_a_ridge_regression_are_solved_through_the_adjoint(monkeypatch):
-    monkeypatch.setattr("dawnsi.methods.ridge._DENSE_MOST", 1000)
+    monkeypatch.setattr("dawnsi.methods.ridge._MAX_DENSE_ENTRIES", 1000)
     model = dawnsi.train(GREY[:200], Sensing(), "5-20", steps=5, settings=SMALL)
     measurement = dawnsi.simulate(GREY[200:], Sensing(), 10)
     assert rms(model.solve(measurement, 10).mean - GREY[200:]) < 0.5 * GREY.std()

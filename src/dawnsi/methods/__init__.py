@@ -36,7 +36,8 @@ MethodLike = str | Method | type[Method]
 def method_class(method: Any) -> type[Method]:
     """From a name, a subclass of `Method`, or an instance of one."""
     kind = METHODS.require(method) if isinstance(method, str) else method
-    kind = kind if inspect.isclass(kind) else type(kind)
+    if not inspect.isclass(kind):
+        kind = type(kind)
     if not issubclass(kind, Method):
         raise InputError(f"A method is a name or a subclass of Method, not {kind.__name__}.")
     missing = sorted(kind.__abstractmethods__)
@@ -48,13 +49,15 @@ def method_class(method: Any) -> type[Method]:
 
 
 def learned_class(method: Any, recipe: str = "default") -> type[Learned]:
-    """In the paper's recipe, `dawn` stands for the paper's own network."""
+    """As `method_class`, for training. In the paper's recipe, `dawn` is the paper's own network."""
     kind = method_class(method)
     if not issubclass(kind, Learned):
         raise InputError(f"The method {kind.name} needs no training. Use it with solve.")
     if recipe not in ("default", "paper"):
         raise InputError(f"There is no recipe '{recipe}'. Choose default or paper.")
-    return PaperDawn if (kind, recipe) == (Dawn, "paper") else kind
+    if kind is Dawn and recipe == "paper":
+        return PaperDawn
+    return kind
 
 
 __all__ = [

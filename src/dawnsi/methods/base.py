@@ -29,7 +29,7 @@ class NoSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What every learned method has. The first two follow from the examples."""
+    """The settings of every learned method. `channels` and `patch` follow from the examples."""
 
     channels: int
     patch: Shape
@@ -38,6 +38,9 @@ class Settings:
 
 class Method(nn.Module, ABC):
     """A way from a `Problem` to a `Result`. A subclass needs only a `name` and `infer`.
+
+    Args:
+        settings: An instance of the class's `Settings`. The default has the default of each field.
 
     Examples:
         >>> import dawnsi, numpy as np
@@ -60,7 +63,7 @@ class Method(nn.Module, ABC):
     any_size = True
     """Whether it solves sizes other than the one that it trained on."""
     heteroscedastic = False
-    """Whether it heeds a problem's weights."""
+    """Whether it uses a problem's weights, which mark missing values and uneven noise."""
     inpaints = True
     """Whether it fills wide gaps, given that it is `heteroscedastic`."""
     nonlinear = False
@@ -82,7 +85,14 @@ class Method(nn.Module, ABC):
 
     @abstractmethod
     def infer(self, problem: Problem) -> Result:
-        """The posterior of each item of the problem."""
+        """The posterior of each item of the problem.
+
+        Args:
+            problem: A batch of measurements in normalised units, with their operator and noise.
+
+        Returns:
+            The posterior mean, (N, C, *spatial), with a std and a sampler if the method has them.
+        """
 
     @property
     def adjustable(self) -> tuple[str, ...]:
@@ -90,6 +100,7 @@ class Method(nn.Module, ABC):
         return tuple(x.name for x in dataclasses.fields(self.settings))
 
     def adjusted(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with some of the `adjustable` settings changed. It shares its weights."""
         if fixed := set(changes) - set(self.adjustable):
             raise InputError(
                 f"The setting '{min(map(str, fixed))}' cannot change after training, or does not "
@@ -103,7 +114,7 @@ class Method(nn.Module, ABC):
         return twin
 
     def objection(self, operator: Operator) -> str:
-        """Why the method cannot solve with this operator, if so."""
+        """Why the method cannot solve with this operator, or "" if it can."""
         if operator.linear or self.nonlinear:
             return ""
         return f"The method {self.name} needs a linear operator. Use map or langevin, or a model."
@@ -113,11 +124,11 @@ class Method(nn.Module, ABC):
         return self
 
     def max_estimated_sigma(self, operator: Operator) -> Tensor | None:
-        """A cap on the noise's estimate, for an operator under which that runs high."""
+        """An upper bound on the estimated σ, for an operator under which it is overestimated."""
         return None
 
     def clamp_sigma(self, sigma: Tensor) -> Tensor:
-        """`sigma`, raised to the least noise that the method can solve for."""
+        """`sigma`, raised to the lowest noise level that the method can solve for."""
         return sigma.clamp(min=4e-4)  # of a range of 4: what float32 can still solve
 
 
@@ -130,7 +141,7 @@ class Learned(Method, Trainable):
     Settings: ClassVar[type] = Settings
     adjustable: ClassVar[tuple[str, ...]] = ()
     needs_operator: ClassVar[bool] = True
-    """If not, it learns only what signals look like."""
+    """Whether training needs an operator. If not, it learns only what signals look like."""
     whole_signals: ClassVar[bool] = False
     """Whether it learns whole signals, even where patches could be measured."""
     operator: Operator
@@ -141,7 +152,7 @@ class Learned(Method, Trainable):
         self.set_operator(operator)
 
     def set_operator(self, operator: Operator) -> None:
-        """It is no submodule: a user's operator may have weights, which are not the model's."""
+        """Store it without making it a submodule, as its weights are not the model's."""
         vars(self)["operator"] = operator
 
     @property
@@ -153,6 +164,7 @@ class Learned(Method, Trainable):
     def untrained(
         cls, training: Simulator, budget: Budget, published: bool, changes: Mapping[str, Any]
     ) -> Self:
+        """A new method that is ready to train, with `changes` made to its `defaults`."""
         settings = changed(cls.defaults(training, budget, published), changes)
         method = cls(training.operator, settings).to(training.device)
         method.initialise(training)
@@ -176,5 +188,6 @@ class Learned(Method, Trainable):
         return ""
 
     def validation_loss(self, batch: Batch) -> Tensor:
+        """The mean over items of the squared error in decibels, as PSNR is averaged."""
         errors = item_mean((self.infer(batch.problem).mean - batch.signal).square())
         return 10 * (errors + 0.01 * errors.mean() + 1e-12).log10().mean()

@@ -87,7 +87,7 @@ class Cgls(Classical):
         fixed = problem.hyperparameters.get("steps")
         if self.settings.steps:
             fixed = torch.full_like(problem.sigma, self.settings.steps)
-        mean, steps = early_stopping.stopped(self.iterates(problem), problem, fixed, most=300)
+        mean, steps = early_stopping.stopped(self.iterates(problem), problem, fixed, max_steps=300)
         found = {"steps": steps}
         return Result(problem.in_view(mean), hyperparameters=found, details=found)
 

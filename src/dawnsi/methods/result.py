@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 Sampler = Callable[[slice, Tensor], Tensor]
-"""From some of the items and white noise for them, (items, R, C, *spatial), to R posterior samples
-of each, less its mean."""
+"""`sampler(items, white)` gives R posterior samples of each of `items`, minus the mean.
+
+`white` is standard normal noise, (items, R, C, *spatial), and the result has that shape.
+"""
 
 
 @dataclass(frozen=True)

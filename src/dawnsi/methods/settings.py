@@ -31,6 +31,7 @@ def _as_dict(settings: Any) -> Any:
 
 
 def changed(settings: Any, changes: Mapping[str, Any]) -> Any:
+    """A validated copy of `settings` with `changes`, whose names are those of `flattened`."""
     known = flattened(settings)
     values = _as_dict(settings)
     for name, value in changes.items():
@@ -39,8 +40,10 @@ def changed(settings: Any, changes: Mapping[str, Any]) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"Cannot set {name}: it must be finite.")
         outer, _, inner = name.rpartition(".")
-        single = isinstance(known[name], tuple) and not isinstance(value, list | tuple)
-        (values[outer] if outer else values)[inner] = (value,) if single else value
+        if isinstance(known[name], tuple) and not isinstance(value, list | tuple):
+            value = (value,)
+        group = values[outer] if outer else values
+        group[inner] = value
     try:
         return TypeAdapter(type(settings)).validate_python(values)
     except ValidationError as error:

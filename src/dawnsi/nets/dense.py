@@ -41,7 +41,8 @@ class VectorNet(nn.Module):
         self, x: Tensor, scalars: Tensor, context: Sequence[Tensor] = ()
     ) -> tuple[Tensor, list[Tensor]]:
         h = self.stem(x.flatten(1)) + self.embed(scalars)
-        h = h + context[0] if context else h
+        if context:
+            h = h + context[0]
         for block in self.blocks:
             h = h + block(h)
         return self.head(silu(h)).reshape(len(x), -1, x.shape[2]).to(x.dtype), [h]

@@ -33,10 +33,13 @@ class HyperUNet(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         shape = spatial_shape(z)
-        z = before = pad_to_multiple(z, 2**self.scales)
+        z = pad_to_multiple(z, 2**self.scales)
+        before = z
         for index, kernel in enumerate(self.kernels):
-            if index not in (0, self.scales + 1):
-                z, before = map(fold if index <= self.scales else unfold, (z, before))
+            if 0 < index <= self.scales:
+                z, before = fold(z), fold(before)
+            elif index > self.scales + 1:
+                z, before = unfold(z), unfold(before)
             force = _TRANSPOSES[len(shape)](functional.silu(kernel(z)), kernel.weight, padding=1)  # type: ignore[arg-type]
             z, before = 2 * z - before - _SQUARED_STEP * force, z
         return crop(z, shape).contiguous(memory_format=torch.contiguous_format)

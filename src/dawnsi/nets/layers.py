@@ -49,8 +49,10 @@ def channels_last(network: nn.Module, ndim: int) -> None:
 
 
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
+    """Repeat the last pixel of each spatial axis, until its length is a multiple."""
     for axis, n in enumerate(x.shape[2:], start=2):
-        if extra := -n % multiple:
+        extra = -n % multiple
+        if extra:
             x = x.index_select(axis, torch.arange(n + extra, device=x.device).clamp(max=n - 1))
     return x
 

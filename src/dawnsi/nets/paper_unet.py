@@ -77,7 +77,13 @@ class PaperUNet(nn.Module):
         inputs = [channels, *(widths[level] for level in self.levels)]
         self.lift = nn.ModuleList(nn.Linear(1, _EMBEDDING) for _ in range(scalars))
         self.stacks = nn.ModuleList(
-            _Stack(n, widths[level], tuple(-(-side // 2**level) for side in shape), scalars, blocks)
+            _Stack(
+                n,
+                widths[level],
+                tuple(math.ceil(side / 2**level) for side in shape),
+                scalars,
+                blocks,
+            )
             for n, level in zip(inputs, self.levels, strict=False)
         )
         self.data_encoder = nn.ModuleList(
@@ -100,8 +106,10 @@ class PaperUNet(nn.Module):
         skips = dict[int, Tensor]()
         for index, (level, stack) in enumerate(zip(self.levels, self.stacks, strict=True)):
             h = _resized(h, stack.shape)  # type: ignore[arg-type]
-            h = stack(h + encoded[index] if encoded else h, embeddings)
-            h = skips[level] = h + skips.get(level, 0)
+            if encoded:
+                h = h + encoded[index]
+            h = stack(h, embeddings) + skips.get(level, 0)
+            skips[level] = h
         return self.head(h).to(x.dtype, memory_format=torch.contiguous_format)
 
 

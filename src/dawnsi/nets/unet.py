@@ -29,6 +29,8 @@ class UNetShape:
 
 
 class _Block(nn.Module):
+    """A residual block of two convolutions, with a scale and a shift from the scalars (FiLM)."""
+
     def __init__(self, ndim: int, width: int) -> None:
         super().__init__()
         self.first = CONVOLUTIONS[ndim](width, width, 3, padding=1, bias=False)
@@ -37,14 +39,16 @@ class _Block(nn.Module):
         with torch.no_grad():
             self.second.weight.mul_(0.3)
             self.modulation.weight.zero_()
-            self.modulation.bias.copy_(torch.arange(2 * width) < width)
+            self.modulation.bias[:width] = 1  # the scale
+            self.modulation.bias[width:] = 0  # the shift
 
     def forward(self, h: Tensor, embedding: Tensor) -> Tensor:
         scale, shift = spread(self.modulation(embedding), h).chunk(2, dim=1)
         inner = self.first(silu(h))
         if torch.is_grad_enabled():
             return self.second(silu(torch.addcmul(shift, inner, scale))).add_(h)
-        return self.second(silu(torch.addcmul(shift, inner, scale, out=inner), True)).add_(h)
+        torch.addcmul(shift, inner, scale, out=inner)
+        return self.second(silu(inner, inplace=True)).add_(h)
 
 
 class UNet(nn.Module):
@@ -100,8 +104,10 @@ class UNet(nn.Module):
         h = self.stem(fold(x)).add_(spread(self.stem_shift(embedding), x))
         features = []
         for level, blocks in enumerate(self.down):
-            h = self.shrink[level - 1](h) if level else h
-            h = h + crop(context[level], spatial_shape(h)) if context else h
+            if level > 0:
+                h = self.shrink[level - 1](h)
+            if context:
+                h = h + crop(context[level], spatial_shape(h))
             for block in blocks.children():
                 h = block(h, embedding)
             features.append(h)

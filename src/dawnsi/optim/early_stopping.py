@@ -1,5 +1,6 @@
 """Iterations that are regularised by stopping: once the residual is down to the noise."""
 
+import itertools
 from collections.abc import Iterator
 
 import torch
@@ -12,64 +13,71 @@ from dawnsi.problem import Problem
 Iterates = Iterator[tuple[Tensor, Tensor]]
 """Each estimate of the signal, with its residual."""
 
-_FITTED = 0.97  # of the noise's power, as a fit takes up a little of it
+_DISCREPANCY = 0.97  # of the noise's power: where to stop, as a fit absorbs a little of it
 _STALLED = 0.01  # the fall in the residual's power, for each e-fold of steps, that is only noise
 
 
 def cgls(problem: Problem) -> Iterates:
     """Conjugate gradients on the least-squares problem, from the plane that fits best."""
-    x, residual = best_plane(problem, system := problem.system())
+    system = problem.system()
+    x, residual = best_plane(problem, system)
     direction = residual.new_zeros(())
     previous = torch.ones_like(problem.sigma)
     while True:
         gradient = system.adjoint(problem.weigh(residual))
-        size = gradient.square().flatten(1).sum(1)
-        direction = gradient + per_item(size / previous.clamp(min=1e-30), gradient) * direction
+        squared_norm = gradient.square().flatten(1).sum(1)
+        beta = squared_norm / previous.clamp(min=1e-30)
+        direction = gradient + per_item(beta, gradient) * direction
         image = system.forward(direction)
-        length = size / (problem.weigh(image) * image).flatten(1).sum(1).clamp(min=1e-30)
-        x = x + per_item(length, direction) * direction
-        residual = residual - per_item(length, image) * image
-        previous = size
+        curvature = (problem.weigh(image) * image).flatten(1).sum(1)
+        step_size = squared_norm / curvature.clamp(min=1e-30)
+        x = x + per_item(step_size, direction) * direction
+        residual = residual - per_item(step_size, image) * image
+        previous = squared_norm
         yield system.crop(x), residual
 
 
 def richardson_lucy(problem: Problem) -> Iterates:
-    """Expectation maximisation for photon counts, hastened by Nesterov's momentum on log x.
+    """Expectation maximisation for photon counts: x ← x · Aᵀ(b / A x) / Aᵀ1.
 
-    Values below zero, which read noise brings, are lifted by a background that the model then has.
+    It is accelerated by Nesterov's momentum on log x. Read noise can take values below zero, so a
+    constant background is added to both b and A x.
     """
     system = problem.system()
-    known = (
-        torch.ones_like(problem.measurement)
-        if problem.weights is None
-        else (problem.weights > 0).float()
-    )
-    lift = per_item(-problem.measurement.flatten(1).amin(1).clamp(max=0) + 1e-6, known)
-    counts = known * (problem.measurement + lift)
-    reached = system.adjoint(known)
-    least = 1e-3 * reached.max()
-    x = before = best_constant(problem)[0].clamp(min=1e-6).expand_as(reached)
-    number = 0
-    while True:
-        ahead = x * (x / before).clamp(0.5, 2) ** min(number / (number + 3), 0.9)
-        predicted = system.forward(ahead)
-        factor = (system.adjoint(counts / (predicted.clamp(min=0) + lift)) + least) / (
-            reached + least
-        )
-        before = x
-        x = (ahead * factor).clamp(min=1e-9)
-        number = number + 1
-        yield system.crop(ahead), problem.measurement - predicted
+    if problem.weights is None:
+        known = torch.ones_like(problem.measurement)
+    else:
+        known = (problem.weights > 0).float()
+    background = per_item(-problem.measurement.flatten(1).amin(1).clamp(max=0) + 1e-6, known)
+    counts = known * (problem.measurement + background)
+    sensitivity = system.adjoint(known)
+    damping = 1e-3 * sensitivity.max()
+    x = best_constant(problem)[0].clamp(min=1e-6).expand_as(sensitivity)
+    previous = x
+    for iteration in itertools.count():
+        momentum = min(iteration / (iteration + 3), 0.9)
+        extrapolated = x * (x / previous).clamp(0.5, 2) ** momentum
+        predicted = system.forward(extrapolated)
+        ratio = counts / (predicted.clamp(min=0) + background)
+        factor = (system.adjoint(ratio) + damping) / (sensitivity + damping)
+        previous = x
+        x = (extrapolated * factor).clamp(min=1e-9)
+        yield system.crop(extrapolated), problem.measurement - predicted
 
 
 def stopped(
-    iterates: Iterates, problem: Problem, fixed: Tensor | None, most: int
+    iterates: Iterates, problem: Problem, fixed: Tensor | None, max_steps: int
 ) -> tuple[Tensor, Tensor]:
-    """Each item's last iterate, and its number of steps.
+    """Run an iteration until every item has stopped.
 
     Args:
+        iterates: From `cgls` or `richardson_lucy`.
+        problem: The problem that they solve.
         fixed: The steps for each item. With None, they follow from the discrepancy principle.
-        most: The limit on the steps that are chosen.
+        max_steps: The limit on the steps that the discrepancy principle takes.
+
+    Returns:
+        Each item's last iterate, and its number of steps, (N,).
     """
     steps = torch.zeros_like(problem.sigma)
     result = problem.sigma.new_zeros(())
@@ -82,7 +90,7 @@ def stopped(
             powers.append(power)
             fall = powers[number // 2 - 1] / power - 1
             stalled = (fall < 0.7 * _STALLED) & (number > 3)
-            done = (power <= _FITTED) | stalled | (number >= most)
+            done = (power <= _DISCREPANCY) | stalled | (number >= max_steps)
         else:
             done = fixed.round() <= number
         steps = steps.masked_fill((steps == 0) & done, number)

@@ -16,7 +16,7 @@ from dawnsi.optim.lbfgs import Energy, value_and_gradient
 
 _TARGET_ACCEPTANCE = 0.75
 _MAX_LEAPFROG_STEPS = 60
-_MOST_WHITENED = 1024  # unknowns
+_MAX_WHITENED = 1024  # unknowns
 
 
 class Tuning(NamedTuple):
@@ -53,6 +53,7 @@ class HamiltonianChains:
             self.tuning = Tuning(step_size, max(1.3 * float(spread.max()), 0.7 * length))
 
     def states(self, transitions: int) -> Iterator[Tensor]:
+        """The chains' positions after each of so many further transitions."""
         for _ in range(transitions):
             self.transition()
             yield self.point
@@ -94,11 +95,16 @@ class HamiltonianChains:
 
 
 def whitening(energy: Energy, point: Tensor) -> tuple[LinearMap, LinearMap]:
-    """Maps from and to unknowns in which the energy's curvature at `point`, (1, unknowns), is 1.
+    """A linear change of variables that makes the Hessian at `point`, (1, unknowns), the identity.
 
-    Without them, a precise measurement forces steps too short to cross what it leaves open.
+    Without it, a precise measurement forces steps too short to cross what it leaves open. The
+    Hessian is taken by central differences, so large problems keep their variables.
+
+    Returns:
+        The map from whitened variables to the energy's, and its inverse.
     """
-    if (size := point.shape[1]) > _MOST_WHITENED:
+    size = point.shape[1]
+    if size > _MAX_WHITENED:
         return lambda z: z, lambda x: x
     step = 1e-5 if point.dtype == torch.float64 else 1e-2
     shifts = (step * torch.eye(size).to(point)).split(128)
@@ -107,9 +113,10 @@ def whitening(energy: Energy, point: Tensor) -> tuple[LinearMap, LinearMap]:
         for d in shifts
     ]
     hessian = torch.cat(rows).cpu().double().nan_to_num() / (2 * step)
-    curvatures, turn = torch.linalg.eigh((hessian + hessian.T) / 2)
-    least = curvatures.abs().max() * (1e-14 if point.dtype == torch.float64 else 1e-6) + 1e-30
-    widths = curvatures.abs().clamp(min=least).rsqrt()
-    colouring = (turn * widths).T.to(point)
-    whitening_matrix = (turn / widths).to(point)
+    curvatures, eigenvectors = torch.linalg.eigh((hessian + hessian.T) / 2)
+    tolerance = 1e-14 if point.dtype == torch.float64 else 1e-6
+    floor = curvatures.abs().max() * tolerance + 1e-30
+    widths = curvatures.abs().clamp(min=floor).rsqrt()
+    colouring = (eigenvectors * widths).T.to(point)
+    whitening_matrix = (eigenvectors / widths).to(point)
     return lambda z: point + z @ colouring, lambda x: (x - point) @ whitening_matrix

@@ -15,18 +15,22 @@ from dawnsi.optim.wiener import WienerFit
 _RELAXATION = 1.8
 _THRESHOLD = 3.0
 _SAFETY = 1.15
-_CHECK_EVERY, _SETTLED = 5, 0.03  # the RMS of step n, times √n, over the typical slope
+_CHECK_EVERY = 5
+_TOLERANCE = 0.03  # the RMS of step n, times √n, over the typical slope
 
 
 def total_variation(
     fit: WienerFit, steps: int, weight: Tensor | None = None, floor: Tensor | None = None
 ) -> Tensor:
-    """The signal, from the Wiener estimate on. Colours share their edges.
+    """The TV estimate, (N, C, *spatial). The gradient's norm is taken over the channels jointly.
+
+    α, β and γ are the dual step sizes of the data term, the gradient and the lower bound.
 
     Args:
-        steps: The most to take.
+        fit: The Wiener estimate to start from, with its problem.
+        steps: The limit on the iterations.
         weight: μ, (N,). The default follows from the noise level.
-        floor: The least that each item may be, or −∞.
+        floor: A lower bound on the values of each item, or −∞.
     """
     system = fit.system
     problem = fit.problem
@@ -42,41 +46,48 @@ def total_variation(
         share = share.square() / 2
     alpha = per_item(share.clamp(1e-4, 1), x)
     gamma = 0 if floor is None else beta * floor.isfinite()
-    gram = _bound(system, 0.1 * (beta / alpha).median() * (laplacian + 1e-3), x)
-    ease = (alpha * gram + beta * (laplacian + 1e-4) + gamma).reciprocal()
-    ease = ease.to(ease.dtype.to_complex())
+    gram = _gram_bound(system, 0.1 * (beta / alpha).median() * (laplacian + 1e-3), x)
+    preconditioner = (alpha * gram + beta * (laplacian + 1e-4) + gamma).reciprocal()
+    preconditioner = preconditioner.to(preconditioner.dtype.to_complex())
 
     alpha = per_item(alpha, problem.measurement)
-    keep = 1 / (1 + alpha / (1 if problem.weights is None else problem.weights))
-    misfit = torch.zeros_like(problem.measurement)
-    bound = torch.zeros_like(x)
-    edges = grids.differences(bound)
-    least = None if floor is None else floor.nan_to_num(neginf=0)
-    radius = per_item(weight, edges)
-    beta = per_item(beta, edges)
-    ahead = x
+    weights = 1 if problem.weights is None else problem.weights
+    shrinkage = 1 / (1 + alpha / weights)
+    data_dual = torch.zeros_like(problem.measurement)
+    bound_dual = torch.zeros_like(x)
+    gradient_dual = grids.differences(bound_dual)
+    finite_floor = None if floor is None else floor.nan_to_num(neginf=0)
+    radius = per_item(weight, gradient_dual)
+    beta = per_item(beta, gradient_dual)
+    extrapolated = x
     for number in range(1, steps + 1):
-        moved = torch.addcmul(misfit, alpha, system.forward(ahead) - problem.measurement)
-        misfit.lerp_(moved.mul_(keep), _RELAXATION)
-        field = grids.differences(ahead, system.ends).mul_(beta).add_(edges)
+        ascent = torch.addcmul(data_dual, alpha, system.forward(extrapolated) - problem.measurement)
+        data_dual.lerp_(ascent.mul_(shrinkage), _RELAXATION)
+
+        field = grids.differences(extrapolated, system.ends).mul_(beta).add_(gradient_dual)
         length = field.square().sum((1, 2), keepdim=True).sqrt_()
-        edges.lerp_(field.div_(length.div_(radius).clamp_(min=1)), _RELAXATION)
-        force = grids.add_transposed_differences(system.adjoint(misfit).clone(), edges)
-        if least is not None:
-            force += bound.lerp_((bound + gamma * (ahead - least)).clamp_(max=0), _RELAXATION)
-        step = fourier.apply_filter(force, ease)
-        ahead = torch.add(x, step, alpha=-2)
+        field.div_(length.div_(radius).clamp_(min=1))  # projects on the ball of radius μ
+        gradient_dual.lerp_(field, _RELAXATION)
+
+        descent = grids.add_transposed_differences(system.adjoint(data_dual).clone(), gradient_dual)
+        if finite_floor is not None:
+            violation = (bound_dual + gamma * (extrapolated - finite_floor)).clamp_(max=0)
+            bound_dual.lerp_(violation, _RELAXATION)
+            descent += bound_dual
+
+        step = fourier.apply_filter(descent, preconditioner)
+        extrapolated = torch.add(x, step, alpha=-2)
         x.sub_(step, alpha=_RELAXATION)
         if number % _CHECK_EVERY == 0:
             size = item_mean(system.crop(step).square()).sqrt()
-            if (size * number**0.5 < _SETTLED * fit.slope).all():
+            if (size * number**0.5 < _TOLERANCE * fit.slope).all():
                 break
     x = system.crop(x.add_(step, alpha=_RELAXATION - 1))
     return x if floor is None else x.maximum(floor)
 
 
-def _bound(system: System, slack: Tensor, like: Tensor) -> Tensor:
-    """A filter that AᵀA does not pass: a multiple of the system's own, plus `slack`."""
+def _gram_bound(system: System, slack: Tensor, like: Tensor) -> Tensor:
+    """A filter that bounds AᵀA from above: a multiple of the system's own plus `slack`."""
     if system.exact:
         return system.gram
     root = (system.gram + slack).rsqrt()

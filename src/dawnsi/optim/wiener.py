@@ -17,11 +17,14 @@ _OPPONENTS = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]], dtype=torch.float
 
 
 class WienerFit:
-    """Three colours are fitted as brightness and two hues.
+    """The Gaussian prior that fits a problem, and the estimate and the weights that follow from it.
+
+    Three colours are fitted in an opponent basis: brightness and two colour differences.
 
     Args:
+        problem: The measurements, with their linear operator and noise.
         weight: Multiplies the prior's penalty.
-        steps: Of conjugate gradients, where the estimate is not a filter.
+        steps: The iterations of conjugate gradients, where the estimate is not a filter.
     """
 
     def __init__(self, problem: Problem, weight: float = 1, steps: int = 8) -> None:
@@ -31,7 +34,7 @@ class WienerFit:
         """Those of the problem, and those that have been estimated here."""
         self._steps = steps
         self._plane, residual = best_plane(problem, self.system)
-        self._mixed = residual.shape[1] == 3 and problem.operator.channelwise
+        self._is_colour = residual.shape[1] == 3 and problem.operator.channelwise
         self._residual = self._rotated(residual)
         if "signal power" not in self.hyperparameters:
             self.hyperparameters["signal power"] = self._signal_power()
@@ -44,21 +47,18 @@ class WienerFit:
         """The posterior mean, on the system's grid."""
         problem = self.problem
         ratio = self.signal_to_noise
-        found = None
-        if direct := problem.operator.local and problem.operator.filtering:
+        is_filter = problem.operator.local and problem.operator.filtering
+        estimate = None
+        if is_filter:
             data = problem.operator.normal_equations(self._residual, lambda grid: ratio).data
-            found = fourier.irfft(data * (ratio / (ratio * self.system.gram + 1)), self.system.grid)
-        if not direct or problem.weights is not None:
-            found = gaussian_step(
-                self.system,
-                problem.with_shared_weights(),
-                self._residual,
-                ratio,
-                self._steps,
-                found,
+            gain = ratio / (ratio * self.system.gram + 1)
+            estimate = fourier.irfft(data * gain, self.system.grid)
+        if estimate is None or problem.weights is not None:
+            shared = problem.with_shared_weights()
+            estimate = gaussian_step(
+                self.system, shared, self._residual, ratio, self._steps, start=estimate
             )
-        assert found is not None
-        return self._plane + self._rotated(found, back=True)
+        return self._plane + self._rotated(estimate, back=True)
 
     @functools.cached_property
     def slope(self) -> Tensor:
@@ -66,18 +66,19 @@ class WienerFit:
         if "slope" not in self.hyperparameters:
             gradient = grids.differences(self.system.crop(self.scene - self._plane))
             magnitude = gradient.square().sum((1, 2)).sqrt()
-            least = 1e-3 * self.problem.sigma / self.system.gram.max().sqrt()
-            self.hyperparameters["slope"] = item_mean(magnitude).maximum(least)
+            floor = 1e-3 * self.problem.sigma / self.system.gram.max().sqrt()
+            self.hyperparameters["slope"] = item_mean(magnitude).maximum(floor)
         return self.hyperparameters["slope"]
 
     @property
     def effective_parameters(self) -> Tensor:
         """γ: the unknowns of a pixel that the measurement determines, and not the prior."""
-        strength = self.signal_to_noise * self.system.gram
+        snr = self.signal_to_noise * self.system.gram
         weights = self.problem.weights
         known = 1 if weights is None else item_mean((weights > 0).float())
-        most = self.problem.measurement[0].numel() / math.prod(self.system.shape)
-        return (item_mean(strength / (strength + 1)) * strength.shape[1]).clamp(max=most) * known
+        values_per_pixel = self.problem.measurement[0].numel() / math.prod(self.system.shape)
+        determined = item_mean(snr / (snr + 1)) * snr.shape[1]
+        return determined.clamp(max=values_per_pixel) * known
 
     def tv_weight(self) -> Tensor:
         """μ = c σ² γ / mean |∇x|.
@@ -100,7 +101,8 @@ class WienerFit:
         return each.reshape(len(problem), problem.channels)
 
     def _rotated(self, x: Tensor, back: bool = False) -> Tensor:
-        if not self._mixed:
+        """Three colours in the opponent basis, or `back` from it."""
+        if not self._is_colour:
             return x
         basis = (_OPPONENTS / _OPPONENTS.norm(dim=1, keepdim=True)).to(x)
         return ((basis.T if back else basis) @ x.flatten(2)).reshape(x.shape)

@@ -9,6 +9,8 @@ from dawnsi.priors.base import Prior
 
 
 class Autoencoder(Prior):
+    """x = mean + decoder(u), for a standard normal code u of `code` numbers."""
+
     mean: Tensor
 
     def __init__(self, shape: Shape, code: int, width: int) -> None:
@@ -31,6 +33,7 @@ class Autoencoder(Prior):
         """Minus the evidence lower bound, up to a constant: (N,)."""
         centre, log_std = self.encoder(x.flatten(1) - self.mean).chunk(2, dim=1)
         white = torch.randn(centre.shape, device=x.device, generator=generator)
-        miss = (self(centre + log_std.exp() * white)[0] - x).flatten(1) / self.log_rest.exp()
+        decoded, _ = self(centre + log_std.exp() * white)
+        residual = (decoded - x).flatten(1) / self.log_rest.exp()
         divergence = (centre.square() + (2 * log_std).exp()) / 2 - log_std
-        return (miss.square() / 2 + self.log_rest).sum(1) + divergence.sum(1)
+        return (residual.square() / 2 + self.log_rest).sum(1) + divergence.sum(1)

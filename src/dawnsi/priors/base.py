@@ -1,5 +1,7 @@
 """What the optimiser and the sampler need of a prior."""
 
+import math
+
 from torch import Tensor, nn
 
 from dawnsi.fourier import Shape
@@ -14,9 +16,7 @@ class Prior(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.unknowns = 1
-        for n in shape:
-            self.unknowns *= n
+        self.unknowns = math.prod(shape)
 
     def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
         """The signals, and −log p(u) up to a constant."""
@@ -26,6 +26,6 @@ class Prior(nn.Module):
         """The std of the part of a signal that the unknowns cannot express."""
         return 0
 
-    def rough_energy(self, u: Tensor) -> Tensor:
-        """That of a Gaussian of about the same size."""
+    def gaussian_energy(self, u: Tensor) -> Tensor:
+        """The energy of a Gaussian of about the same width, whose Hessian preconditions HMC."""
         return u.square().sum(1) / 2

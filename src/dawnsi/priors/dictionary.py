@@ -10,8 +10,10 @@ from dawnsi.priors.base import Prior
 
 
 class Dictionary(Prior):
-    """x = mean + Σ αₖ sₖ uₖ, with a standard normal α. `rest` is the std of what that leaves
-    out."""
+    """x = mean + Σ αₖ sₖ uₖ, with the `basis` u, the `scales` s and a standard normal α.
+
+    `rest` is the std of what that leaves out.
+    """
 
     mean: Tensor
     basis: Tensor
@@ -33,12 +35,12 @@ class Dictionary(Prior):
         flat = signals.flatten(1)
         self.mean.copy_(flat.mean(0))
         centred = flat - self.mean
-        left = self.values - self.unknowns
+        omitted = self.values - self.unknowns
         rest = 0.0
-        if left:  # what the components of nine tenths leave of the last tenth
-            known, unseen = centred.tensor_split([len(flat) * 9 // 10])
-            basis = _components(known, self.unknowns)[0]
-            rest = float((unseen - unseen @ basis.T @ basis).square().sum(1).mean()) / left
+        if omitted:  # what the components of nine tenths leave of the last tenth
+            fitted, held_out = centred.tensor_split([len(flat) * 9 // 10])
+            basis = _components(fitted, self.unknowns)[0]
+            rest = float((held_out - held_out @ basis.T @ basis).square().sum(1).mean()) / omitted
         basis, variances = _components(centred, self.unknowns)
         self.basis.copy_(basis)
         self.scales.copy_((variances.clamp(min=rest) + floor**2).sqrt())
@@ -63,6 +65,7 @@ class Dictionary(Prior):
         return self.scales.log().sum() + (self.values - self.unknowns) * self.rest.log()
 
     def _scaled(self, x: Tensor, along: Tensor, across: Tensor) -> Tensor:
+        """Multiply x by `along` in each direction of the basis, and by `across` in all others."""
         return x * across + (x @ self.basis.T * (along - across)) @ self.basis
 
 

@@ -29,46 +29,47 @@ class Flow(Prior):
         self.dictionary = dictionary
         self.leading = leading
         kind: Any = zuko.flows.MAF if autoregressive or leading == 1 else zuko.flows.NICE
-        splines = {
-            "univariate": zuko.transforms.MonotonicRQSTransform,
-            "shapes": [(8,), (8,), (7,)],
-        }
-        self.transform = kind(
-            leading,
-            transforms=1 if autoregressive else layers,
-            **({"hidden_features": (width, width), "activation": nn.SiLU} if leading > 1 else {}),
-            **(splines if leading <= _SPLINES_UP_TO else {}),
-        ).transform
-        self.shift = (
-            perceptron(leading, 2 * width, self.unknowns) if leading < self.unknowns else None
-        )
+        options: dict[str, Any] = {"transforms": 1 if autoregressive else layers}
+        if leading > 1:
+            options["hidden_features"] = (width, width)
+            options["activation"] = nn.SiLU
+        if leading <= _SPLINES_UP_TO:
+            options["univariate"] = zuko.transforms.MonotonicRQSTransform
+            options["shapes"] = [(8,), (8,), (7,)]
+        self.transform = kind(leading, **options).transform
+        self.shift = None
+        if leading < self.unknowns:
+            self.shift = perceptron(leading, 2 * width, self.unknowns)
         for step in self.transform.transforms:
-            for weight in (step.hyper[-1] if leading > 1 else step).parameters():
+            last_layer = step.hyper[-1] if leading > 1 else step
+            for weight in last_layer.parameters():
                 nn.init.zeros_(weight)
 
     def normalise(self, white: Tensor) -> tuple[Tensor, Tensor]:
         """z, and log |det ∂z / ∂white|."""
         basis = self.dictionary.basis[: self.leading]
         top = white @ basis.T
-        moved, volume = self.transform().call_and_ladj(top)
-        return white + (moved - top) @ basis - self._predicted(top), volume
+        transformed, log_determinant = self.transform().call_and_ladj(top)
+        return white + (transformed - top) @ basis - self._predicted(top), log_determinant
 
     def generate(self, z: Tensor) -> Tensor:
+        """The signals for latents z: the inverse of whitening and `normalise`."""
         basis = self.dictionary.basis[: self.leading]
-        moved = z @ basis.T
-        top = self.transform().inv(moved)
-        return self.dictionary.unwhiten(z + (top - moved) @ basis + self._predicted(top))
+        transformed = z @ basis.T
+        top = self.transform().inv(transformed)
+        return self.dictionary.unwhiten(z + (top - transformed) @ basis + self._predicted(top))
 
     def log_density(self, x: Tensor) -> Tensor:
-        z, volume = self.normalise(self.dictionary.whiten(x))
+        z, log_determinant = self.normalise(self.dictionary.whiten(x))
         normal = -(z.square().sum(1) + self.unknowns * math.log(2 * math.pi)) / 2
-        return normal + volume - self.dictionary.log_volume()
+        return normal + log_determinant - self.dictionary.log_volume()
 
     def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
-        z, volume = self.normalise(u)
-        return self.dictionary.unwhiten(u), z.square().sum(1) / 2 - volume
+        z, log_determinant = self.normalise(u)
+        return self.dictionary.unwhiten(u), z.square().sum(1) / 2 - log_determinant
 
     def _predicted(self, top: Tensor) -> Tensor:
+        """The shift that the leading components predict, orthogonal to them."""
         if self.shift is None:
             return torch.zeros_like(top[:, :1])
         shift = self.shift(top)

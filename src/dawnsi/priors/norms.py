@@ -9,7 +9,7 @@ from dawnsi.fourier import Shape
 from dawnsi.priors.base import Prior
 
 Kind = Literal["tikhonov", "gradient", "l1", "tv"]
-_ROUNDING = 0.01  # of the scale 1 / weight, below which a kink is smoothed
+_SMOOTHING = 0.01  # of the scale 1 / weight, below which a kink is smoothed
 
 
 class Norm(Prior):
@@ -22,6 +22,7 @@ class Norm(Prior):
 
     @staticmethod
     def degree(kind: Kind) -> int:
+        """The p for which the penalty grows as the p-th power of the signal."""
         return 2 if kind in ("tikhonov", "gradient") else 1
 
     def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,9 +35,9 @@ class Norm(Prior):
         weight = self.weight[:, None].to(u)
         if self.degree(self.kind) == 2:
             return x, (weight * squares).sum(1) / 2
-        return x, (weight.square() * squares + _ROUNDING**2).sqrt().sum(1)
+        return x, (weight.square() * squares + _SMOOTHING**2).sqrt().sum(1)
 
-    def rough_energy(self, u: Tensor) -> Tensor:
+    def gaussian_energy(self, u: Tensor) -> Tensor:
         if self.degree(self.kind) == 2:
             return self(u)[1]
         kind: Kind = "tikhonov" if self.kind == "l1" else "gradient"

@@ -33,5 +33,5 @@ class Penalty(Prior):
             raise InputError("A prior must give one number for each signal, written in PyTorch.")
         return x, self._weight * energy.flatten()
 
-    def rough_energy(self, u: Tensor) -> Tensor:
+    def gaussian_energy(self, u: Tensor) -> Tensor:
         return self(u)[1]

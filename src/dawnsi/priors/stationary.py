@@ -33,17 +33,20 @@ class StationaryGaussian(nn.Module):
         self.register_buffer("colours", torch.eye(channels))
         self.register_buffer("spectrum", torch.ones(channels, *shape[:-1], shape[-1] // 2 + 1))
 
-    def fit(self, signals: Tensor, periodic: bool, mixed: bool = True) -> None:
-        """Unless the signals count as periodic, a taper hides the jump at their borders.
+    def fit(self, signals: Tensor, periodic: bool, decorrelate: bool = True) -> None:
+        """Estimate the mean, the colours' principal axes and the spectrum.
 
-        Channels are decorrelated only if they may be `mixed`, as when all are measured alike.
+        Args:
+            signals: The examples, (N, C, *shape).
+            periodic: If not, a taper hides the jump at their borders.
+            decorrelate: Whether channels may be mixed, as when all are measured alike.
         """
         values = by_channel(signals)
         self.mean.copy_(values.mean(1).reshape_as(self.mean))
         border = by_channel(signals[..., [0, -1]])
         self.background.copy_(border.mean(1).reshape_as(self.mean))
         covariance = torch.atleast_2d(values.cov()).cpu()
-        if mixed:
+        if decorrelate:
             self.colours.copy_(torch.linalg.eigh(covariance).eigenvectors)
         centred = self.decorrelate(signals - self.mean)
         if not periodic:
@@ -63,9 +66,11 @@ class StationaryGaussian(nn.Module):
         return grey
 
     def decorrelate(self, x: Tensor) -> Tensor:
+        """From the signal's channels to their principal axes."""
         return _mix(self.colours.T, x)
 
     def recolour(self, x: Tensor) -> Tensor:
+        """The inverse of `decorrelate`."""
         return _mix(self.colours, x)
 
     def posterior_means(self, problem: Problem, weights: Sequence[float]) -> list[Tensor]:
@@ -84,30 +89,29 @@ class StationaryGaussian(nn.Module):
 
         flat = operator.flat_response(problem.shape, sigma.device)
         if not (operator.filtering and operator.channelwise):
-            exact = problem.system()
+            system = problem.system()
             if operator.channelwise:
                 centred = self.decorrelate(measurement - self.mean * flat)
             else:
                 centred = measurement - operator(self.mean.expand(1, -1, *problem.shape))
             steps = _STEPS if operator.gridded else _STEPS_OFF_GRID
-            ratios = (signal_to_noise(exact.grid) / weight for weight in weights)
-            found = (
-                gaussian_step(exact, problem.with_shared_weights(), centred, x, steps)
-                for x in ratios
-            )
-            return [self.mean + self.recolour(exact.crop(x)) for x in found]
+            shared = problem.with_shared_weights()
+            ratios = (signal_to_noise(system.grid) / weight for weight in weights)
+            scenes = (gaussian_step(system, shared, centred, ratio, steps) for ratio in ratios)
+            return [self.mean + self.recolour(system.crop(scene)) for scene in scenes]
 
         above = self.decorrelate(measurement - self.background * flat)
-        system = operator.normal_equations(above, signal_to_noise)
-        ratio = signal_to_noise(system.grid)
+        normal = operator.normal_equations(above, signal_to_noise)
+        ratio = signal_to_noise(normal.grid)
         mean = self.decorrelate((self.mean - self.background)[None])
-        origin = (1,) * len(system.grid)
+        origin = (1,) * len(normal.grid)
         results = []
         for weight in weights:
-            gain = ratio / (ratio * system.gram + weight)
-            shown = fourier.crop(fourier.irfft(system.data * gain, system.grid), system.shape)
-            unseen = 1 - fourier.crop(gain, origin) * fourier.crop(system.gram, origin)
-            results.append(self.recolour(shown + mean * unseen) + self.background)
+            gain = ratio / (ratio * normal.gram + weight)
+            from_data = fourier.crop(fourier.irfft(normal.data * gain, normal.grid), normal.shape)
+            # At frequency 0, the prior's mean makes up what the filter does not pass.
+            prior_share = 1 - fourier.crop(gain, origin) * fourier.crop(normal.gram, origin)
+            results.append(self.recolour(from_data + mean * prior_share) + self.background)
         return results
 
 

@@ -15,7 +15,7 @@ from dawnsi.operators import Operator
 from dawnsi.problem import Problem
 from dawnsi.training import Batch, Budget, Simulator
 
-_UNKNOWN = 1e3  # times the loudest σ, which stands for one that is not known
+_UNKNOWN_SIGMA = 1e3  # a σ that is not known is passed on as this multiple of the largest trained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +25,13 @@ class DirectSettings(FlowSettings, RidgeSettings):
 
 
 class DawnDirect(ResidualFlow):
+    """The residual flow with a ridge regression for f, so that it never calls the operator."""
+
     name = "dawn-direct"
     Settings = DirectSettings
     settings: DirectSettings
-    likelihood_free = nonlinear = True
+    likelihood_free = True
+    nonlinear = True
     flow_every = 1
     flow_share = 0.7
 
@@ -61,28 +64,32 @@ class DawnDirect(ResidualFlow):
         self.set_knots(training)
         self.ridge.fit(training)
         batch = training.draw(64)
-        self.source_spectrum.copy_(
-            self.spectra((batch.signal - self.ridge(batch.problem)[0]) / self.ridge.unit).mean(0)
-        )
+        estimate, _, _ = self.ridge(batch.problem)
+        residual = (batch.signal - estimate) / self.ridge.unit
+        self.source_spectrum.copy_(self.spectra(residual).mean(0))
 
     def clamp_sigma(self, sigma: Tensor) -> Tensor:
         stated = sigma.isfinite() & self.settings.told
-        return super().clamp_sigma(sigma).where(stated, _UNKNOWN * self.knots[-1].exp())
+        return super().clamp_sigma(sigma).where(stated, _UNKNOWN_SIGMA * self.knots[-1].exp())
 
     def training_problem(self, batch: Batch) -> Problem:
-        """Half the items come without their noise level, by a digit of it that tells nothing."""
+        """Hide the noise level of half the items, so that the networks learn to do without it.
+
+        A low bit of σ's mantissa picks the items, which is random and draws on no generator.
+        """
         hidden = batch.sigma.view(torch.int32) // 64 % 2 == 0
         return batch.problem.at(batch.sigma.masked_fill(hidden, torch.nan))
 
     def encode(self, problem: Problem, augmented: Tensor) -> Encoding:
-        (guess, inputs, listed) = self.ridge(problem)
+        estimate, inputs, measured_scalars = self.ridge(problem)
         log_sigma = problem.sigma.log()
-        stated = (log_sigma < self.knots[-1] + math.log(_UNKNOWN) / 2).float()
-        facts = [stated * x for x in self.noise_scalars(log_sigma)] + [stated, augmented]
-        scalars = torch.cat([torch.stack(facts, dim=1), listed], dim=1)
-        with mixed_precision(guess.device):
+        stated = (log_sigma < self.knots[-1] + math.log(_UNKNOWN_SIGMA) / 2).float()
+        conditions = [stated * x for x in self.noise_scalars(log_sigma)] + [stated, augmented]
+        scalars = torch.cat([torch.stack(conditions, dim=1), measured_scalars], dim=1)
+        with mixed_precision(estimate.device):
             output, features = self.encoder(inputs, scalars)
-        (correction, spread) = output.chunk(2, dim=1)
+        correction, raw_std = output.chunk(2, dim=1)
         unit = self.ridge.unit
         log_sigma = log_sigma.where(stated > 0, self.knots[-3])
-        return Encoding.of(guess + unit * correction, spread, unit, scalars, log_sigma, features)
+        mean = estimate + unit * correction
+        return Encoding.of(mean, raw_std, unit, scalars, log_sigma, features)

@@ -1,4 +1,4 @@
-"""The default model for a family of operators: networks in turn with steps back to the data."""
+"""The default model for a family of operators: networks alternate with data-consistency steps."""
 
 import itertools
 import math
@@ -13,19 +13,20 @@ from dawnsi.hardware import mixed_precision
 from dawnsi.linalg import item_mean, per_item
 from dawnsi.methods.dawn.consistency import Consistency, Filtered, Iterated, posterior_spectrum
 from dawnsi.methods.dawn.encoding import Encoding
-from dawnsi.methods.dawn.residual_flow import KNOTS, FlowSettings, ResidualFlow, narrowed
+from dawnsi.methods.dawn.residual_flow import KNOTS, FlowSettings, ResidualFlow, match_channels
 from dawnsi.methods.result import Result
 from dawnsi.nets import UNet, UNetShape, build_network
 from dawnsi.noise import Noise
 from dawnsi.operators import Operator
+from dawnsi.priors import StationaryGaussian
 from dawnsi.problem import Problem
 from dawnsi.training import Budget, Schedule, Simulator
 
-_BANDS = (0.04, 0.1, 0.2, 0.35)  # cycles a pixel, around which the networks are told what passes
+_BANDS = (0.04, 0.1, 0.2, 0.35)  # cycles a pixel, at which the networks get the Wiener gain
 _SCALARS = 5 + len(_BANDS)
-_COLOUR_FLOOR = 0.03
+_SPECTRUM_FLOOR = 0.03
 _TV_STEPS = 40
-_WIDEST_GATE = 6  # unbounded, each stage would square a bright point, until it overflows
+_MAX_GATE = 6  # unbounded, each stage would square a bright point, until it overflows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,12 @@ class FamilySettings(FlowSettings):
 
 
 class DawnFamily(ResidualFlow):
+    """The residual flow with an unrolled encoder, which serves every member of a family.
+
+    Each stage is shown the estimate x and two data-consistency steps from it. It updates x by a
+    gated sum of the two steps, plus a correction of its own. The last stage also gives the std.
+    """
+
     name = "dawn-family"
     Settings = FamilySettings
     settings: FamilySettings
@@ -44,7 +51,7 @@ class DawnFamily(ResidualFlow):
     flow_every = 2
     flow_share = 0.5
     std_weight = 0.1
-    worst_ratio = 1.5
+    max_error_ratio = 1.5
     receptive_field = 40
 
     def __init__(self, operator: Operator, settings: FamilySettings) -> None:
@@ -85,18 +92,14 @@ class DawnFamily(ResidualFlow):
 
     def encode(self, problem: Problem, augmented: Tensor) -> Encoding:
         prior = self.prior.of_channels(problem.measurement.shape[1])
-        local = problem.operator.local
-        steps = round(
-            _TV_STEPS * min(max(max(problem.shape) / 96, 1), 4)
-        )  # a larger slice takes more
-        consistency: Consistency = Filtered(problem, prior) if local else Iterated(problem, steps)
+        consistency = _consistency(problem, prior)
         x = consistency.start
         variance = posterior_spectrum(consistency)
         unit = per_item(item_mean(variance).sqrt(), x)
         log_sigma = problem.sigma.log()
         grey = torch.full_like(augmented, x.shape[1] == 1)
-        facts = [*self.noise_scalars(log_sigma), augmented, grey, unit.flatten().log() + 1.5]
-        scalars = torch.cat([torch.stack(facts, dim=1), _passed(consistency)], dim=1)
+        conditions = [*self.noise_scalars(log_sigma), augmented, grey, unit.flatten().log() + 1.5]
+        scalars = torch.cat([torch.stack(conditions, dim=1), _band_gains(consistency)], dim=1)
         features: list[Tensor] = []
 
         networks = (*self.stages, self.encoder)
@@ -105,7 +108,7 @@ class DawnFamily(ResidualFlow):
             white = trust[0] * (unit / per_item(problem.sigma, x)).square()
             sharp, smooth = consistency.steps(x, white, 0.5 * trust[1])
             detail = (x - grids.smooth(x)) / unit
-            inputs = self.joined([x - prior.mean, detail, sharp / unit, smooth / unit])
+            inputs = self.stack_channels([x - prior.mean, detail, sharp / unit, smooth / unit])
             with mixed_precision(x.device):
                 context = [
                     project(level)
@@ -114,30 +117,31 @@ class DawnFamily(ResidualFlow):
                 output, features = network(
                     torch.cat([inputs, consistency.confidence], 1), scalars, context
                 )
-            gates = _WIDEST_GATE * (output[:, :2] / _WIDEST_GATE).tanh()
-            change, *spread = output[:, 2:].split(self.settings.channels, 1)
+            gates = _MAX_GATE * (output[:, :2] / _MAX_GATE).tanh()
+            change, *raw_std = output[:, 2:].split(self.settings.channels, 1)
             x = (
                 x
                 + (0.5 + gates[:, :1]) * sharp
                 + gates[:, 1:] * smooth
-                + unit * narrowed(change, x)
+                + unit * match_channels(change, x)
             )
 
-        colour = variance / unit.square() + _COLOUR_FLOOR
-        colour = fourier.resample_spectrum(
-            colour, consistency.system.grid, consistency.system.shape
+        factor = variance / unit.square() + _SPECTRUM_FLOOR
+        factor = fourier.resample_spectrum(
+            factor, consistency.system.grid, consistency.system.shape
         )
-        x, std = (fourier.trim(y, consistency.padding) for y in (x, narrowed(spread[0], x)))
+        std = fourier.trim(match_channels(raw_std[0], x), consistency.padding)
+        x = fourier.trim(x, consistency.padding)
         features = [
             fourier.trim(y, [n >> level for n in consistency.padding])
             for level, y in enumerate(features, 1)
         ]
         return Encoding.of(
-            x, std, unit, scalars, log_sigma, features, colour, consistency.hyperparameters
+            x, std, unit, scalars, log_sigma, features, factor, consistency.hyperparameters
         )
 
     def infer(self, problem: Problem) -> Result:
-        """The steps back to the data need all of a tile, while the result covers only its view."""
+        """Data consistency needs all of a tile, while the result covers only its view."""
         result = super().infer(problem)
         if problem.view is None:
             return result
@@ -160,9 +164,18 @@ class DawnFamily(ResidualFlow):
         self.prior.fit(signals, self.operator.periodic)
 
 
-def _passed(consistency: Consistency) -> Tensor:
-    """Around each of a few scales, how much of the signal the measurement shows: (N, bands)."""
-    strength = consistency.signal_to_noise[:, 0] * consistency.system.gram
-    frequency = fourier.radial_frequency(consistency.system.grid, strength.device).flatten()
-    bands = (1 - (2 * (frequency[:, None] / frequency.new_tensor(_BANDS) - 1)).abs()).relu() + 1e-9
-    return 3 * (strength / (strength + 1)).flatten(1) @ (bands / bands.sum(0)) - 1.5
+def _consistency(problem: Problem, prior: StationaryGaussian) -> Consistency:
+    if problem.operator.local:
+        return Filtered(problem, prior)
+    size_factor = min(max(max(problem.shape) / 96, 1), 4)  # a larger slice takes more steps
+    return Iterated(problem, round(_TV_STEPS * size_factor))
+
+
+def _band_gains(consistency: Consistency) -> Tensor:
+    """The mean Wiener gain in a triangular band about each of `_BANDS`, in ±1.5: (N, bands)."""
+    snr = consistency.signal_to_noise[:, 0] * consistency.system.gram
+    gain = snr / (snr + 1)
+    frequency = fourier.radial_frequency(consistency.system.grid, snr.device).flatten()
+    relative_offset = frequency[:, None] / frequency.new_tensor(_BANDS) - 1
+    bands = (1 - (2 * relative_offset).abs()).relu() + 1e-9
+    return 3 * gain.flatten(1) @ (bands / bands.sum(0)) - 1.5

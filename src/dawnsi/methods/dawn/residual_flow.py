@@ -34,10 +34,10 @@ from dawnsi.training import Batch, Simulator
 KNOTS = 8  # noise levels at which tables are kept
 VELOCITY = UNetShape((32, 64), down=(1, 1), up=(1,))
 _SOURCE_FLOOR = 0.01
-_LARGEST_RESIDUAL = 10.0
+_MAX_RESIDUAL = 10.0
 _SCALE_LOSS_WEIGHT = 2.0
 _SCALE_LOSS_FLOOR = 0.05
-_COARSE = 0.15  # cycles a pixel
+_COARSE_FREQUENCY = 0.15  # cycles a pixel
 _SPECTRUM_MEMORY = 0.01  # weight of one item in the running spectrum
 _FIT_PIXELS = 2**20
 
@@ -49,7 +49,10 @@ class FlowSettings(Settings):
     architecture: str = BUILT_IN
     """The name of the encoder's network."""
     times: tuple[float, ...] = ()
-    """A grid for the sampler, whose inner points cost one call each. With none, it takes two."""
+    """The sampler's time grid, whose inner points cost one network call each.
+
+    If it is empty, the sampler takes two calls.
+    """
 
     def __post_init__(self) -> None:
         inner = (time for time in self.times if 0 < time < 1)
@@ -60,15 +63,19 @@ class FlowSettings(Settings):
 
 
 class ResidualFlow(Learned):
+    """Training and sampling for the default models. A subclass builds the networks and encodes."""
+
     calibrated = True
     has_std = True
     receptive_field = RECEPTIVE_FIELD
     flow_every = 2
+    """The velocity is trained on one step in so many."""
     flow_share = 0.7
-    """The steps, and the part of their batch, that train the velocity."""
+    """The fraction of such a step's batch that trains it."""
     std_weight = 0.2
-    worst_ratio = math.inf
-    """An item whose squared error passes its variance by more than this gets no more of a say."""
+    """The weight of the std's negative log-likelihood in the loss."""
+    max_error_ratio = math.inf
+    """Items whose normalised squared error is above this are weighted down to it, as outliers."""
 
     settings: FlowSettings
     encoder: Any
@@ -86,7 +93,8 @@ class ResidualFlow(Learned):
         self.register_buffer("source_spectrum", torch.ones(KNOTS, *self.prior.spectrum.shape))
 
     @abstractmethod
-    def encode(self, problem: Problem, augmented: Tensor) -> Encoding: ...
+    def encode(self, problem: Problem, augmented: Tensor) -> Encoding:
+        """E(f(b)). `augmented`, (N,), is 1 for training items that were flipped or rotated."""
 
     def inner_weights(self) -> list[list[nn.Parameter]]:
         return [self.encoder.inner_weights(), self.velocity.inner_weights()]
@@ -103,6 +111,7 @@ class ResidualFlow(Learned):
         return Result(encoding.mean, encoding.std, sampler, encoding.hyperparameters or {})
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
+        """The mean's squared error, the std's Gaussian likelihood, and flow matching."""
         encoding = self._encoded(self.training_problem(batch), batch.augmented)
         error = batch.signal - encoding.mean
         std = encoding.std
@@ -111,9 +120,9 @@ class ResidualFlow(Learned):
         squares = item_mean(residual.square())
         std_loss = (squares / 2 + item_mean(std.log())) * self._item_weight(squares / 2)
         loss = (mean_loss * self._item_weight(mean_loss) + self.std_weight * std_loss).mean()
-        if step % self.flow_every:
+        if step % self.flow_every != 0:
             return loss
-        residual = residual.detach().clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
+        residual = residual.detach().clamp(-_MAX_RESIDUAL, _MAX_RESIDUAL)
         self._track_spectrum(residual, encoding)
         return loss + self._flow_loss(residual, encoding, batch.share, generator)
 
@@ -138,14 +147,16 @@ class ResidualFlow(Learned):
         size = min(max(_FIT_PIXELS // math.prod(training.patch), 16), 2048)
         batch = training.draw(size, training.noise.at(0))
         typical = batch.clean_range.mean()
-        least = batch.sigma.min()
+        low = batch.sigma.min()
         noise = training.noise.in_units_of(training.normalisation.std)
-        most = noise.sigma(batch.clean_range, 1).max()
+        high = noise.sigma(batch.clean_range, 1).max()
         if noise.gain:
-            most = training.draw(size // 4, training.noise.at(1)).sigma.max()
-        least = least.clamp(min=torch.minimum(typical / 500, most / 8)).clamp(min=typical * 1e-4)
-        least = least.clamp(min=1e-6)
-        self.knots.copy_(torch.linspace(least.log(), most.clamp(min=1.5 * least).log(), KNOTS))
+            high = training.draw(size // 4, training.noise.at(1)).sigma.max()
+        # A trained range may start at 0, which has no logarithm.
+        low = low.clamp(min=torch.minimum(typical / 500, high / 8))
+        low = low.clamp(min=typical * 1e-4).clamp(min=1e-6)
+        high = high.clamp(min=1.5 * low)
+        self.knots.copy_(torch.linspace(low.log(), high.log(), KNOTS))
         return batch
 
     def noise_scalars(self, log_sigma: Tensor) -> list[Tensor]:
@@ -153,24 +164,27 @@ class ResidualFlow(Learned):
         level = (log_sigma - self.knots[-1]).clamp(max=0.5)
         return [level / 1.5 + 1.3, 4 * level.exp() - 1]
 
-    def joined(self, parts: Sequence[Tensor]) -> Tensor:
+    def stack_channels(self, parts: Sequence[Tensor]) -> Tensor:
         """Signals as a network's channels. To a colour network, grey is three equal colours."""
         return torch.cat([x.expand(-1, self.settings.channels, *x.shape[2:]) for x in parts], 1)
 
     def _item_weight(self, ratio: Tensor) -> Tensor:
-        return (ratio.detach() / self.worst_ratio).clamp(min=1).reciprocal()
+        return (ratio.detach() / self.max_error_ratio).clamp(min=1).reciprocal()
 
     def _encoded(self, problem: Problem, augmented: Tensor | None = None) -> Encoding:
-        augmented = torch.zeros_like(problem.sigma) if augmented is None else augmented
+        if augmented is None:
+            augmented = torch.zeros_like(problem.sigma)
         return self.encode(problem.at(self.clamp_sigma(problem.sigma)), augmented)
 
     def _deviations(self, encoding: Encoding, items: slice, white: Tensor) -> Tensor:
+        """The `Sampler` of a result: samples of x − m for some items, from white noise."""
         with mixed_precision(white.device):
             encoding = self._project(encoding.map(lambda x: x[items]))
         draws = chunks(white.shape[1], white[:, 0, 0].numel(), white.device)
         return torch.cat([self._transport(white[:, some], encoding) for some in draws], 1)
 
     def _transport(self, white: Tensor, encoding: Encoding) -> Tensor:
+        """Integrate the flow from the source, and scale by s. `white` is (N, R, C, *spatial)."""
         if len(white) > 1:  # one item broadcasts over its samples as it is
             encoding = encoding.repeated(white.shape[1])
         source = self._source(white.flatten(0, 1), encoding)
@@ -194,14 +208,15 @@ class ResidualFlow(Learned):
 
         The draws are made for the whole batch, so that they do not depend on how it is shared out.
         """
-        (rank, processes) = share
+        rank, processes = share
         device = residual.device
         size = math.ceil(len(residual) * processes * self.flow_share)
         white = torch.randn(size, *residual.shape[1:], device=device, generator=rng)
         white = white[rank::processes]
         jitter = torch.rand(size, device=device, generator=rng)
         time = ((torch.arange(size, device=device) + jitter) / size)[rank::processes]
-        if idle := not len(time):  # every process must have a gradient to send
+        idle = len(time) == 0
+        if idle:  # every process must have a gradient to send
             white = torch.zeros_like(residual[:1])
             time = jitter[:1]
         residual = residual[: len(time)]
@@ -210,13 +225,15 @@ class ResidualFlow(Learned):
         with mixed_precision(device):
             predicted = self._velocity(point, time, self._project(encoding))
         # Pixels count by their std, as what the flow gets wrong is multiplied by it.
-        miss = predicted - target
-        pixelwise = item_mean(encoding.std * miss.square()) / item_mean(encoding.std)
-        # The same miss, weighted towards the scales that the measurement pins down. It plays the
+        error = predicted - target
+        pixelwise = item_mean(encoding.std * error.square()) / item_mean(encoding.std)
+        # The same error, weighted towards the scales that the measurement pins down. It plays the
         # part of the misfit term (Eq. 13), and leaves the minimiser as it is.
         weight = (self._spectrum(encoding, self.settings.patch) + _SCALE_LOSS_FLOOR).reciprocal()
-        weight = weight * (fourier.radial_frequency(self.settings.patch, device) < _COARSE)
-        coarse = item_mean(weight * self.spectra(encoding.std * miss))
+        weight = weight * (
+            fourier.radial_frequency(self.settings.patch, device) < _COARSE_FREQUENCY
+        )
+        coarse = item_mean(weight * self.spectra(encoding.std * error))
         losses = pixelwise + _SCALE_LOSS_WEIGHT * coarse / item_mean(encoding.std.square())
         return losses.sum() * (0 if idle else processes / size)
 
@@ -227,40 +244,44 @@ class ResidualFlow(Learned):
 
     def _velocity(self, z: Tensor, time: Tensor, encoding: Encoding) -> Tensor:
         """The network sees z, and s · z: the deviation that the measurement constrains."""
-        # The last of the three clocks resolves the end of the path, where details settle.
-        clock = torch.stack([4 * time - 2, (6 * time).cos(), 3 * time**6], dim=1)
-        inputs = self.joined([z, z * encoding.relative_std])
-        scalars = torch.cat([encoding.scalars, clock], dim=1)
-        return narrowed(self.velocity(inputs, scalars, encoding.features)[0], z)
+        # The last of the time's three features resolves the end of the path, where details settle.
+        time_features = torch.stack([4 * time - 2, (6 * time).cos(), 3 * time**6], dim=1)
+        inputs = self.stack_channels([z, z * encoding.relative_std])
+        scalars = torch.cat([encoding.scalars, time_features], dim=1)
+        return match_channels(self.velocity(inputs, scalars, encoding.features)[0], z)
 
     def _spectrum(self, encoding: Encoding, shape: Shape, floor: float = 0) -> Tensor:
+        """The residual's expected power spectrum on a grid of `shape`, plus `floor`."""
         spectrum = interpolate(encoding.log_sigma, self.knots, self.source_spectrum)
-        if encoding.colour is None:
+        if encoding.spectrum_factor is None:
             return fourier.resample_spectrum(spectrum + floor, self.settings.patch, shape)
-        return (
-            fourier.resample_spectrum(spectrum, self.settings.patch, shape) * encoding.colour
-            + floor
-        )
+        spectrum = fourier.resample_spectrum(spectrum, self.settings.patch, shape)
+        return spectrum * encoding.spectrum_factor + floor
 
     def _source(self, white: Tensor, encoding: Encoding) -> Tensor:
+        """x₀: white noise, filtered to have the residual's spectrum and colour covariance."""
         spectrum = self._spectrum(encoding, spatial_shape(white), _SOURCE_FLOOR)
         return self.prior.recolour(fourier.apply_filter(white, spectrum.sqrt()))
 
     def spectra(self, residual: Tensor) -> Tensor:
+        """The periodogram of each item, in decorrelated colours."""
         return fourier.power(fourier.rfft(self.prior.decorrelate(residual)))
 
     def _track_spectrum(self, residual: Tensor, encoding: Encoding) -> None:
+        """Update the running `source_spectrum` at the knots on either side of each item's σ."""
         identity = torch.eye(KNOTS, device=residual.device)
         spectra = self.spectra(residual)
-        if encoding.colour is not None:
-            spectra = (spectra / encoding.colour).mean(1)
+        if encoding.spectrum_factor is not None:
+            spectra = (spectra / encoding.spectrum_factor).mean(1)
         weights = _SPECTRUM_MEMORY * interpolate(encoding.log_sigma, self.knots, identity).T
-        distributed.add_up(sums := [weights @ spectra.flatten(1), weights.sum(1, keepdim=True)])
-        self.source_spectrum.view(KNOTS, -1).add_(sums[0]).div_(1 + sums[1])
+        weighted_sum = weights @ spectra.flatten(1)
+        total_weight = weights.sum(1, keepdim=True)
+        distributed.add_up([weighted_sum, total_weight])
+        self.source_spectrum.view(KNOTS, -1).add_(weighted_sum).div_(1 + total_weight)
 
 
-def narrowed(output: Tensor, signal: Tensor) -> Tensor:
-    """The reverse of `joined`."""
+def match_channels(output: Tensor, signal: Tensor) -> Tensor:
+    """A network's output with the channels of `signal`: for a grey one, the colours' mean."""
     return output if output.shape[1] == signal.shape[1] else output.mean(1, keepdim=True)
 
 
@@ -268,7 +289,7 @@ def _mean_loss(error: Tensor, std: Tensor) -> Tensor:
     """Squared error, with weights that depend on the measurement alone and so keep the mean.
 
     Dividing by the predicted variance makes each item count by its error in decibels. Within an
-    item, calm pixels count a little more, which helps SSIM and costs no PSNR.
+    item, pixels of low variance count a little more, which helps SSIM and costs no PSNR.
     """
     weight = (std + 0.1 * per_item(item_mean(std), std)).rsqrt()
     return item_mean(weight * error.square()) / item_mean(weight * std.square())

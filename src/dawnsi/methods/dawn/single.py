@@ -16,18 +16,23 @@ from dawnsi.problem import Problem
 from dawnsi.training import Budget, Schedule, Simulator, batch_size
 
 _PRIOR_WEIGHTS = (1.0, 0.1)  # of the two regularised inverses
-_SHORT = 2.5  # minutes, under which many steps of a small network beat few of a large one
+_SHORT_RUN = 2.5  # minutes, under which many steps of a small network beat few of a large one
 
 
 @dataclass(frozen=True, kw_only=True)
 class DawnSettings(FlowSettings):
     heteroscedastic: bool = False
-    """Whether the encoder is shown where values are missing, and where the noise is loud."""
+    """Whether the encoder is shown where values are missing, and where the noise is strong."""
 
 
 def encoder_for(budget: Budget, device: torch.device) -> UNetShape:
+    """A wider encoder for a longer run."""
     effort = budget.effort(device)
-    return _encoder(96 if effort >= 120 else 64 if effort >= 10 else 48)
+    if effort >= 120:
+        return _encoder(96)
+    if effort >= 10:
+        return _encoder(64)
+    return _encoder(48)
 
 
 def _encoder(width: int) -> UNetShape:
@@ -35,6 +40,12 @@ def _encoder(width: int) -> UNetShape:
 
 
 class Dawn(ResidualFlow):
+    """The residual flow for one linear operator.
+
+    The encoder is shown two Wiener estimates under a fitted stationary Gaussian prior: the
+    posterior mean, and a less regularised one. It predicts a correction to the first, and the std.
+    """
+
     name = "dawn"
     Settings = DawnSettings
     settings: DawnSettings
@@ -65,7 +76,7 @@ class Dawn(ResidualFlow):
             encoder=encoder_for(budget, training.device),
             heteroscedastic=bool(training.noise.gain) or training.operator.has_missing,
         )
-        if len(training.patch) != 2 or budget.effort(training.device) >= _SHORT:
+        if len(training.patch) != 2 or budget.effort(training.device) >= _SHORT_RUN:
             return settings
         schedule = Schedule(batch=max(round(0.68 * batch_size(training)), 2), muon_rate=0.016)
         velocity = replace(settings.velocity, down=(0, 1))
@@ -87,8 +98,8 @@ class Dawn(ResidualFlow):
             inputs.append(problem.in_view(problem.confidence()))
         with mixed_precision(inverse.device):
             output, features = self.encoder(torch.cat(inputs, dim=1), scalars)
-        correction, spread = output.chunk(2, dim=1)
-        return Encoding.of(inverse + unit * correction, spread, unit, scalars, log_sigma, features)
+        correction, raw_std = output.chunk(2, dim=1)
+        return Encoding.of(inverse + unit * correction, raw_std, unit, scalars, log_sigma, features)
 
     @torch.no_grad()
     def initialise(self, training: Simulator) -> None:

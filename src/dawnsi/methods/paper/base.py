@@ -83,13 +83,15 @@ class Published(Learned):
         return sigma.clamp(min=1e-4 * self.max_sigma)
 
     def project(self, x: Tensor) -> Tensor:
+        """A x / ‖A‖."""
         return self.operator(x) / self.norm
 
     def back_project(self, data: Tensor) -> Tensor:
+        """Aᵀ b / ‖A‖."""
         return self.operator.adjoint(data) / self.norm
 
     def data(self, measurement: Tensor) -> Tensor:
-        """The b that goes with `project` and a centred x."""
+        """b = (measurement − A centre) / ‖A‖, which goes with `project` and a centred x."""
         shape = self.operator.signal_shape(spatial_shape(measurement))
         if not self.operator.channelwise:
             return (measurement - self.operator(self.centre.expand(1, -1, *shape))) / self.norm
@@ -129,7 +131,7 @@ class SamplingMethod(Published):
         return Result(mean, samples.std(1).clamp(min=1e-6), sampler)
 
     def samples(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
-        """(N, R, C, *spatial), as `white` is."""
+        """One sample from each starting point in `white`. Both are (N, R, C, *spatial)."""
         starts = white.flatten(0, 1)
         items = torch.arange(len(starts), device=white.device) // white.shape[1]
         drawn = [

@@ -24,9 +24,9 @@ from dawnsi.training import Batch, Budget, Simulator
 
 _TIMES = 1000
 _BETAS = torch.linspace(1e-4, 0.02, _TIMES, dtype=torch.float32)
-_KEPT = torch.cat([torch.ones(1), 1 - _BETAS]).float().cumprod(0)
-"""ᾱ: the share of the signal's variance that is left at each time."""
-_WAVES = (1.0, 5.0)  # of the sinusoids that embed the time
+_ALPHA_BAR = torch.cat([torch.ones(1), 1 - _BETAS]).float().cumprod(0)
+"""ᾱ: the fraction of the signal's variance that is left at each time."""
+_TIME_FREQUENCIES = (1.0, 5.0)  # of the sinusoids that embed the time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,12 +47,17 @@ class Diffusion(SamplingMethod):
     settings: DiffusionSettings
 
     limits: Tensor
-    """The least and the greatest centred value, to which x̂ is clipped."""
+    """The smallest and the largest centred value, to which x̂ is clipped."""
 
     def __init__(self, operator: Operator, settings: DiffusionSettings) -> None:
         super().__init__(operator, settings)
         self.network = PaperUNet(
-            settings.channels, settings.patch, settings.widths, settings.blocks, len(_WAVES), False
+            settings.channels,
+            settings.patch,
+            settings.widths,
+            settings.blocks,
+            scalars=len(_TIME_FREQUENCIES),
+            sees_data=False,
         )
         self.register_buffer("limits", torch.zeros(2, *self.centre.shape))
 
@@ -67,9 +72,8 @@ class Diffusion(SamplingMethod):
 
     def initialise(self, training: Simulator) -> None:
         super().initialise(training)
-        top = (
-            training.normalisation.high - training.normalisation.low
-        ) / training.normalisation.std
+        normalisation = training.normalisation
+        top = (normalisation.high - normalisation.low) / normalisation.std
         self.limits.copy_(torch.stack([-self.centre, top - self.centre]))
 
     def inner_weights(self) -> list[list[torch.nn.Parameter]]:
@@ -77,11 +81,11 @@ class Diffusion(SamplingMethod):
 
     def denoise(self, x: Tensor, time: Tensor) -> Tensor:
         """x̂, the expected signal. The network adds to what is right for a white Gaussian."""
-        kept = per_item(_KEPT.to(x.device)[time], x)
-        angles = time[:, None] * x.new_tensor(_WAVES) * (torch.pi / _TIMES)
+        alpha_bar = per_item(_ALPHA_BAR.to(x.device)[time], x)
+        angles = time[:, None] * x.new_tensor(_TIME_FREQUENCIES) * (torch.pi / _TIMES)
         with mixed_precision(x.device):
             output = self.network(x, 2 * angles.cos())
-        return kept.sqrt() * x + (1 - kept).sqrt() * output
+        return alpha_bar.sqrt() * x + (1 - alpha_bar).sqrt() * output
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
         """The squared error of x̂, weighted by the signal-to-noise ratio."""
@@ -89,9 +93,10 @@ class Diffusion(SamplingMethod):
         device = batch.signal.device
         time = torch.randint(1, _TIMES + 1, batch.sigma.shape, device=device, generator=generator)
         white = torch.randn(signal.shape, device=device, generator=generator)
-        kept = per_item(_KEPT.to(device)[time], signal)
-        error = self.denoise(kept.sqrt() * signal + (1 - kept).sqrt() * white, time) - signal
-        return (kept / (1 - kept) * error.square()).mean()
+        alpha_bar = per_item(_ALPHA_BAR.to(device)[time], signal)
+        noisy = alpha_bar.sqrt() * signal + (1 - alpha_bar).sqrt() * white
+        error = self.denoise(noisy, time) - signal
+        return (alpha_bar / (1 - alpha_bar) * error.square()).mean()
 
     def draw(self, measurement: Tensor, sigma: Tensor, white: Tensor) -> Tensor:
         """Ancestral sampling, with a step down the gradient of the misfit after each move."""
@@ -105,10 +110,11 @@ class Diffusion(SamplingMethod):
                 clean = self.denoise(x, torch.full_like(sigma, time).long()).clamp(*self.limits)
                 misfit = (data - self.project(clean)).flatten(1).norm(dim=1).sum()
                 (gradient,) = torch.autograd.grad(misfit, x)
-            now = float(_KEPT[time])
-            then = float(_KEPT[earlier])
-            lost = 1 - now / then
-            x = (then**0.5 * lost * clean + (1 - lost) ** 0.5 * (1 - then) * x) / (1 - now)
-            x = x + (lost * (1 - then) / (1 - now)) ** 0.5 * noise()
+            # A draw from q(x_earlier | x, x̂), where ᾱ is `now` and `then` at the two times.
+            now = float(_ALPHA_BAR[time])
+            then = float(_ALPHA_BAR[earlier])
+            beta = 1 - now / then
+            x = (then**0.5 * beta * clean + (1 - beta) ** 0.5 * (1 - then) * x) / (1 - now)
+            x = x + (beta * (1 - then) / (1 - now)) ** 0.5 * noise()
             x = x - self.settings.guidance * gradient
         return x

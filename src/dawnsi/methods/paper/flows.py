@@ -1,6 +1,7 @@
 """DAWN-SI as published, and the two methods that leave out a part of it."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -47,10 +48,13 @@ class PaperSettings(SamplerSettings):
 
 
 class PaperDawn(SamplingMethod):
+    """A flow from white noise to the posterior, whose velocity sees the data and σ (Eq. 16)."""
+
     name = "dawn-paper"
     Settings = PaperSettings
     adjustable: ClassVar[tuple[str, ...]] = ("samples", "sampler", "steps")
     left_out: ClassVar[dict[str, Any]] = {}
+    """The settings by which a subclass leaves out a part of the method."""
     settings: PaperSettings
 
     def __init__(self, operator: Operator, settings: PaperSettings) -> None:
@@ -58,12 +62,13 @@ class PaperDawn(SamplingMethod):
         channels = settings.channels
         patch = settings.patch
         widths = settings.widths
-        inputs = 1 + settings.noise_embedding, settings.data_embedding != "none"
-        self.network = (
-            PaperUNet(channels, patch, widths, settings.blocks, *inputs)
-            if settings.network == "unet"
-            else DenseNet(channels * torch.Size(patch).numel(), widths, *inputs)
-        )
+        scalars = 2 if settings.noise_embedding else 1
+        sees_data = settings.data_embedding != "none"
+        self.network: PaperUNet | DenseNet
+        if settings.network == "unet":
+            self.network = PaperUNet(channels, patch, widths, settings.blocks, scalars, sees_data)
+        else:
+            self.network = DenseNet(channels * math.prod(patch), widths, scalars, sees_data)
         self.network.data_encoder.requires_grad_(not settings.freeze_encoder)
 
     @property
@@ -125,13 +130,16 @@ class PaperDawn(SamplingMethod):
         return conjugate_gradient(lambda x: self.back_project(self.project(x)), adjoint, steps)
 
     def encode(self, data: Tensor) -> list[Tensor]:
+        """E(f(b)), for each level of the network."""
         embedded = self.embed(data)
         with mixed_precision(data.device):
             return self.network.encode(embedded)
 
     def velocity(self, x: Tensor, time: Tensor, sigma: Tensor, encoded: list[Tensor]) -> Tensor:
         """Eq. 16."""
-        scalars = [time, sigma / self.max_sigma][: 1 + self.settings.noise_embedding]
+        scalars = [time]
+        if self.settings.noise_embedding:
+            scalars.append(sigma / self.max_sigma)
         with mixed_precision(x.device):
             return self.network(x, 4 * torch.stack(scalars, dim=1) - 2, encoded)
 
@@ -148,7 +156,7 @@ class PaperDawn(SamplingMethod):
 
 
 class Daw(PaperDawn):
-    """DAW-SI: the network is not told the noise level."""
+    """DAW-SI: the network is not given the noise level."""
 
     name = "daw"
     left_out: ClassVar[dict[str, Any]] = {"noise_embedding": False}

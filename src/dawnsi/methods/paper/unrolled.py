@@ -45,12 +45,14 @@ class Unrolled(Published):
     @classmethod
     def defaults(cls, training: Simulator, budget: Budget, published: bool) -> UnrolledSettings:
         channels = training.examples.channels
-        return UnrolledSettings(
+        settings = UnrolledSettings(
             channels=channels,
             patch=training.patch,
             schedule=PUBLISHED_SCHEDULE if published else _SHORT_SCHEDULE,
-            **({} if channels == 1 else {"layers": 5, "hidden": 8, "widest": 112}),
         )
+        if channels == 1:
+            return settings
+        return replace(settings, layers=5, hidden=8, widest=112)
 
     def reconstruct(self, measurement: Tensor) -> Tensor:
         def mix(matrix: Tensor, x: Tensor) -> Tensor:

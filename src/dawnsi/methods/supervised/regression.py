@@ -32,7 +32,8 @@ class Regression(Learned):
 
     name = "regression"
     Settings = RegressionSettings
-    likelihood_free = nonlinear = True
+    likelihood_free = True
+    nonlinear = True
 
     def __init__(self, operator: Operator, settings: RegressionSettings) -> None:
         super().__init__(operator, settings)
@@ -59,17 +60,13 @@ class Regression(Learned):
         return [self.network.inner_weights()]
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
-        error = item_mean(
-            ((self.infer(batch.problem).mean - batch.signal) / self.ridge.unit).square()
-        )
-        return error.mean() + self.settings.penalty * sum(
-            x.square().sum() for x in self.parameters()
-        )
+        error = (self.infer(batch.problem).mean - batch.signal) / self.ridge.unit
+        squared_weights = sum(x.square().sum() for x in self.parameters())
+        return item_mean(error.square()).mean() + self.settings.penalty * squared_weights
 
     def infer(self, problem: Problem) -> Result:
-        guess, inputs, listed = self.ridge(problem)
-        with mixed_precision(guess.device):
-            correction, _ = self.network(
-                inputs, torch.cat([listed.new_ones(len(problem), 1), listed], 1)
-            )
-        return Result(guess + self.ridge.unit * correction)
+        estimate, inputs, measured_scalars = self.ridge(problem)
+        scalars = torch.cat([measured_scalars.new_ones(len(problem), 1), measured_scalars], 1)
+        with mixed_precision(estimate.device):
+            correction, _ = self.network(inputs, scalars)
+        return Result(estimate + self.ridge.unit * correction)

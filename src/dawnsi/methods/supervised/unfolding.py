@@ -34,6 +34,8 @@ class UnfoldingSettings(Settings):
 
 
 class Unfolding(Published):
+    """Unrolled proximal gradient descent. Each fold has a flow, a step μ and a shrinkage λ."""
+
     name = "unfolding"
     Settings = UnfoldingSettings
     any_size = False
@@ -44,7 +46,13 @@ class Unfolding(Published):
         shape = (settings.channels, *settings.patch)
         leading = settings.components
         self.flows = nn.ModuleList(
-            Flow(Dictionary(shape, leading), leading, settings.layers, settings.width, False)
+            Flow(
+                Dictionary(shape, leading),
+                leading,
+                settings.layers,
+                settings.width,
+                autoregressive=False,
+            )
             for _ in range(settings.folds)
         )
         self.log_steps = nn.Parameter(torch.zeros(settings.folds))
@@ -73,8 +81,10 @@ class Unfolding(Published):
         rates = zip((4 * self.log_steps).exp(), (4 * self.log_shrinks).exp(), strict=True)
         for flow, (step, shrink) in zip(self.flows, rates, strict=True):
             assert isinstance(flow, Flow)
-            x = flow.generate(data.new_zeros(1, flow.unknowns)) if x is None else x
+            if x is None:
+                x = flow.generate(data.new_zeros(1, flow.unknowns))
             x = x + step * self.back_project(data - self.project(x - self.centre))
-            x = flow.generate(flow.normalise(flow.dictionary.whiten(x))[0] / (1 + shrink))
+            latent, _ = flow.normalise(flow.dictionary.whiten(x))
+            x = flow.generate(latent / (1 + shrink))
         assert x is not None
         return Result(x)

@@ -25,7 +25,7 @@ _TRAJECTORIES = 48
 _SAMPLE_TRAJECTORIES = 6
 _POOR_MINIMUM = 3  # energy above the lowest
 _GROSS_MISFIT = 50  # χ² a value, at which a solution does not explain the measurement
-_OTHER_STARTS = (-0.3, 30, 3000, 0.003)
+_RESTART_SCALES = (-0.3, 30, 3000, 0.003)  # on the starting point, after a poor minimum
 
 _Quantities = dict[str, Tensor]
 
@@ -39,14 +39,18 @@ class _WarmChains(NamedTuple):
 
 
 class Variational(Method):
-    """Its settings have `solver` and `steps`."""
+    """Minimises or samples an `Energy`. A subclass provides it.
+
+    Its settings have `solver`, which is "map" or "langevin", and the `steps` of L-BFGS.
+    """
 
     heteroscedastic = True
     nonlinear = True
     quick = False
     precise = False
     """Whether to work in float64, where the device has it."""
-    usual_steps = 300
+    default_steps = 300
+    """Of L-BFGS, unless the settings state them."""
 
     @abstractmethod
     def energy(self, problem: Problem) -> Energy: ...
@@ -72,12 +76,12 @@ class Variational(Method):
             parts = [self._optimum(problem[item : item + 1]) for item in range(len(problem))]
         else:
             parts = [self._optimum(problem)]
-        found = _joined(parts, problem.measurement)
+        found = _concatenated(parts, problem.measurement)
         statistics = {"gross_residual": found.pop("gross_residual")}
         return Result(found.pop("signal"), details=found, statistics=statistics)
 
     def gross_misfit(self, energy: Energy, point: Tensor) -> Tensor:
-        """Over 1 where a solution is far off the data, and the prior is not what holds it there."""
+        """A score, (N,), that is above 1 where the misfit is far more than the prior explains."""
         misfit, penalty = energy.misfit(point)
         size = energy.problem.measurement[0].numel()
         return (misfit / (_GROSS_MISFIT * (size + penalty.abs()))).nan_to_num(9)
@@ -95,7 +99,7 @@ class Variational(Method):
             return self._warm_chains(problem[item : item + 1])
 
         parts = [self._chain_moments(warm_chains(item)) for item in range(len(problem))]
-        found = _joined(parts, problem.measurement)
+        found = _concatenated(parts, problem.measurement)
         mean = found.pop("signal")
         std = found.pop("signal std")
         statistics = {name: found.pop(name) for name in ("gross_residual", "chain_drift")}
@@ -108,14 +112,18 @@ class Variational(Method):
         return Result(mean, std, sampler, details=found, statistics=statistics)
 
     def _minimised(self, energy: Energy, white: Tensor) -> Tensor:
-        """A nonlinear operator may have no slope at zero, and minima that explain nothing."""
-        steps = self.settings.steps or self.usual_steps
+        """The energy's minimum from each row of `white`, which only a nonlinear operator uses.
+
+        Such an operator may have no gradient at zero, and local minima that do not fit the data.
+        From those, the search is restarted at other scales.
+        """
+        steps = self.settings.steps or self.default_steps
         if energy.problem.operator.linear:
             return minimise(energy, torch.zeros_like(white), steps)
         start = white.clone()
         start[:, energy.sizes[0] :] = 0
         best = minimise(energy, start, steps)
-        for scale in _OTHER_STARTS:
+        for scale in _RESTART_SCALES:
             failed = self.gross_misfit(energy, best) > 1
             retry = failed.all() if self.has_std else failed.any()
             if not retry:
@@ -126,6 +134,7 @@ class Variational(Method):
         return best
 
     def _warm_chains(self, problem: Problem) -> _WarmChains:
+        """One item's chains, started at the energy's minima and warmed up."""
         energy = self.energy(problem)
         number = 2 * min(max(2**11 // math.prod(problem.shape), 4), 128)
         noise = noise_stream(problem.measurement, (number, sum(energy.sizes)), self._dtype(problem))
@@ -136,7 +145,7 @@ class Variational(Method):
         values = energy(minima).nan_to_num(math.inf)
         good = (values <= values.min() + _POOR_MINIMUM).nonzero()[:, 0]
         start = minima[good[torch.arange(number, device=good.device) % len(good)]]
-        unwhiten, whiten = whitening(lambda x: energy(x, rough=True), start[:1])
+        unwhiten, whiten = whitening(lambda x: energy(x, gaussian=True), start[:1])
         chains = HamiltonianChains(lambda z: energy(unwhiten(z)), whiten(start), lambda: noise()[0])
         chains.warm_up(_WARM_UP)
         return _WarmChains(energy, unwhiten, chains)
@@ -187,5 +196,5 @@ def _draw(warm: _WarmChains, white: Tensor) -> Tensor:
     return energy.signal(unwhiten(last))[0] + energy.prior.leftover() * white
 
 
-def _joined(parts: list[_Quantities], like: Tensor) -> _Quantities:
+def _concatenated(parts: list[_Quantities], like: Tensor) -> _Quantities:
     return {name: torch.cat([part[name] for part in parts]).to(like) for name in parts[0]}

@@ -12,8 +12,17 @@ _JOINT_STD = 0.003  # of the normal prior on each of a flow's weights, about its
 
 
 class Energy:
-    """Over the prior's unknowns, then θ in prior stds, then perhaps changes to the prior's
-    weights."""
+    """A function from points, (N, unknowns), to their energy L, (N,).
+
+    A point holds the prior's unknowns, then the operator's parameters θ in units of their prior's
+    std, and then, if `joint`, changes to the prior's weights.
+
+    Args:
+        problem: The measurements, with their operator and noise.
+        prior: The density of the signal.
+        weight: A factor on the prior's energy.
+        joint: Whether the prior's weights are unknowns too.
+    """
 
     def __init__(
         self, problem: Problem, prior: Prior, weight: float = 1, joint: bool = False
@@ -28,6 +37,7 @@ class Energy:
         self.sizes = [prior.unknowns, parameters, *(x.numel() for x in self._weights.values())]
 
     def signal(self, point: Tensor) -> tuple[Tensor, Tensor]:
+        """The signals, (N, C, *spatial), and the prior's energy, (N,)."""
         u, _, *changes = point.split(self.sizes, dim=1)
         if not changes:
             return self.prior(u)
@@ -36,6 +46,7 @@ class Energy:
         return torch.func.functional_call(self.prior, weights, (u,))
 
     def parameters(self, point: Tensor) -> Tensor | None:
+        """θ, (N, parameters), if the operator has any."""
         if self._parameter_prior is None:
             return None
         mean, std = (move(x, point.device, point.dtype) for x in self._parameter_prior)
@@ -47,19 +58,23 @@ class Energy:
         problem = self.problem
         theta = self.parameters(point)
         operator = problem.operator if theta is None else problem.operator.with_parameters(theta)
-        miss = (operator(x) - problem.measurement) / per_item(self.sigma, problem.measurement)
-        return (problem.weigh(miss) * miss).flatten(1).sum(1), penalty
+        residual = (operator(x) - problem.measurement) / per_item(self.sigma, problem.measurement)
+        return (problem.weigh(residual) * residual).flatten(1).sum(1), penalty
 
-    def __call__(self, point: Tensor, rough: bool = False) -> Tensor:
+    def __call__(self, point: Tensor, gaussian: bool = False) -> Tensor:
+        """The energy; if `gaussian`, with the prior replaced by its Gaussian approximation."""
         misfit, penalty = self.misfit(point)
-        penalty = self.prior.rough_energy(point[:, : self.sizes[0]]) if rough else penalty
-        return (misfit + point[:, self.sizes[0] :].square().sum(1)) / 2 + self.weight * penalty
+        if gaussian:
+            penalty = self.prior.gaussian_energy(point[:, : self.sizes[0]])
+        standardised = point[:, self.sizes[0] :]  # θ and the weights' changes
+        return (misfit + standardised.square().sum(1)) / 2 + self.weight * penalty
 
 
 def total_noise(problem: Problem, prior: Prior) -> Tensor:
     """σ, with what the prior cannot express as further noise, and no less than rounding leaves."""
     sigma = problem.sigma.maximum(1e-7 * problem.measurement.flatten(1).abs().amax(1) + 1e-15)
-    if not (leftover := prior.leftover()) or not problem.operator.linear:
+    leftover = prior.leftover()
+    if not leftover or not problem.operator.linear:
         return sigma
     white = torch.randn(8, *prior.shape, generator=torch.Generator().manual_seed(0)).to(sigma)
     return sigma.hypot(leftover * problem.operator(white).square().mean().sqrt())

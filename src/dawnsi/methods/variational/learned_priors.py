@@ -18,10 +18,10 @@ from dawnsi.priors import Autoencoder, Dictionary, Flow, LatentFlow, Prior
 from dawnsi.problem import Problem
 from dawnsi.training import Batch, Budget, Schedule, Simulator
 
-MOST_VALUES = 2**14
-UNLIKELY = 20  # twice the energy, for each measured value, that no likely signal reaches
+_MAX_VALUES = 2**14
+GROSS_ENERGY = 20  # twice the energy, for each measured value, that no likely signal reaches
 _FIT_VALUES = 2**25
-_MOST_ENTRIES = 2**22
+_MAX_BASIS_ENTRIES = 2**22
 _FLOOR = 0.1  # of the signals' std: the noise that gives images with flat parts a density at all
 SCHEDULE = Schedule(batch=128, augment=False, muon_rate=0.005, checked=16)
 
@@ -46,16 +46,16 @@ class FlowPriorSettings(PriorSettings):
     """Fit the flow's weights to each measurement too, near their trained values."""
 
 
-def whole_signals(training: Simulator, most: int) -> dict[str, Any]:
-    """The settings that follow from the examples, with up to `most` principal components."""
+def whole_signals(training: Simulator, max_components: int) -> dict[str, Any]:
+    """The settings that follow from the examples, with as many components as they determine."""
     values = training.examples.channels * math.prod(training.patch)
-    if values > MOST_VALUES:
+    if values > _MAX_VALUES:
         raise InputError(
-            f"This method learns whole signals of up to {MOST_VALUES:,} values, not "
+            f"This method learns whole signals of up to {_MAX_VALUES:,} values, not "
             f"{format_shape(training.patch)}. The method dawn learns larger ones."
         )
-    known = min(len(training.examples), _FIT_VALUES // values) * 9 // 10 - 1
-    components = max(min(most, values, known, _MOST_ENTRIES // values), 1)
+    rank = min(len(training.examples), _FIT_VALUES // values) * 9 // 10 - 1
+    components = max(min(max_components, values, rank, _MAX_BASIS_ENTRIES // values), 1)
     return {
         "channels": training.examples.channels,
         "patch": training.patch,
@@ -64,6 +64,7 @@ def whole_signals(training: Simulator, most: int) -> dict[str, Any]:
 
 
 def all_signals(training: Simulator) -> Tensor:
+    """The examples in normalised units, or as many as fit in `_FIT_VALUES`."""
     number = min(len(training.examples), _FIT_VALUES // training.examples.signals[0].size)
     return training.scenes(list(range(number)), [False] * number, (0,) * len(training.patch))
 
@@ -74,34 +75,41 @@ def wide_matrices(network: nn.Module) -> list[nn.Parameter]:
 
 
 class LearnedPrior(Variational, Learned):
-    needs_operator = any_size = False
+    """A variational method whose prior is trained on whole signals, with no operator."""
+
+    needs_operator = False
+    any_size = False
     whole_signals = True
     adjustable: ClassVar[tuple[str, ...]] = ("solver", "weight", "steps")
     prior: Prior
 
     @abstractmethod
-    def negative_log(self, signals: Tensor, generator: torch.Generator) -> Tensor:
-        """Of the signals' density, or a bound on it."""
+    def negative_log_density(self, signals: Tensor, generator: torch.Generator) -> Tensor:
+        """−log p(x) of each signal, or an upper bound on it: (N,)."""
 
     def energy(self, problem: Problem) -> Energy:
         return Energy(problem, self.prior, self.settings.weight)
 
     def gross_misfit(self, energy: Energy, point: Tensor) -> Tensor:
         """Here a signal far from all that the prior knows counts too."""
-        size = energy.problem.measurement[0].numel() + (self.prior.unknowns if self.has_std else 0)
-        return (2 * energy(point) / (UNLIKELY * size)).nan_to_num(9)
+        size = energy.problem.measurement[0].numel()
+        if self.has_std:  # each unknown of a sample adds about ½ to its energy
+            size += self.prior.unknowns
+        return (2 * energy(point) / (GROSS_ENERGY * size)).nan_to_num(9)
 
     def inner_weights(self) -> list[list[nn.Parameter]]:
         return [wide_matrices(self)]
 
     def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
-        return self.negative_log(batch.signal, generator).mean()
+        return self.negative_log_density(batch.signal, generator).mean()
 
     def validation_loss(self, batch: Batch) -> Tensor:
         return self.loss(batch, 0, torch.Generator(batch.sigma.device).manual_seed(0))
 
 
 class FlowPrior(LearnedPrior):
+    """A normalising flow on the signal's principal components."""
+
     name = "flow"
     Settings = FlowPriorSettings
     adjustable = (*LearnedPrior.adjustable, "space", "joint")
@@ -110,8 +118,9 @@ class FlowPrior(LearnedPrior):
     def __init__(self, operator: Operator, settings: FlowPriorSettings) -> None:
         super().__init__(operator, settings)
         dictionary = Dictionary((settings.channels, *settings.patch), settings.components)
-        sizes = min(settings.leading, settings.components), settings.layers, settings.width
-        self.prior = Flow(dictionary, *sizes, autoregressive=self.name != FlowPrior.name)
+        leading = min(settings.leading, settings.components)
+        autoregressive = self.name != FlowPrior.name
+        self.prior = Flow(dictionary, leading, settings.layers, settings.width, autoregressive)
 
     @classmethod
     def defaults(cls, training: Simulator, budget: Budget, published: bool) -> FlowPriorSettings:
@@ -123,7 +132,7 @@ class FlowPrior(LearnedPrior):
     def initialise(self, training: Simulator) -> None:
         self.prior.dictionary.fit(all_signals(training), self.settings.floor)
 
-    def negative_log(self, signals: Tensor, generator: torch.Generator) -> Tensor:
+    def negative_log_density(self, signals: Tensor, generator: torch.Generator) -> Tensor:
         white = torch.randn(signals.shape, device=signals.device, generator=generator)
         return -self.prior.log_density(signals + self.settings.floor * white)
 
@@ -146,6 +155,8 @@ class Autoregressive(FlowPrior):
 
 
 class Vae(LearnedPrior):
+    """A variational autoencoder, whose code is the unknown."""
+
     name = "vae"
     Settings = PriorSettings
     prior: Autoencoder
@@ -161,5 +172,5 @@ class Vae(LearnedPrior):
     def initialise(self, training: Simulator) -> None:
         self.prior.mean.copy_(all_signals(training).flatten(1).mean(0))
 
-    def negative_log(self, signals: Tensor, generator: torch.Generator) -> Tensor:
+    def negative_log_density(self, signals: Tensor, generator: torch.Generator) -> Tensor:
         return self.prior.negative_bound(signals, generator)

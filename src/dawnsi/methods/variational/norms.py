@@ -35,6 +35,8 @@ class NormSettings:
 
 
 class Map(Variational):
+    """argmin ‖h(x) − b‖² / 2σ² + weight · R(x), by L-BFGS."""
+
     name = "map"
     Settings = NormSettings
     adjustable: ClassVar[tuple[str, ...]] = ("prior", "weight", "steps")
@@ -46,7 +48,7 @@ class Map(Variational):
         super().__init__(NormSettings(**self.preset))
 
     @property
-    def usual_steps(self) -> int:  # type: ignore[override]
+    def default_steps(self) -> int:  # type: ignore[override]
         return 500 if self.settings.prior in ("tv", "l1") else 3000
 
     @property
@@ -97,18 +99,22 @@ def _weight(problem: Problem, kind: Kind) -> Tensor:
         variance = item_mean(fit.scene.square())
     else:
         gain = fit.system.gram.mean() * math.prod(problem.shape) / problem.measurement[0, 0].numel()
-        variance = (item_mean(problem.measurement.square()) - problem.sigma.square()).maximum(
-            0.01 * problem.sigma.square()
-        ) / gain
+        noise_variance = problem.sigma.square()
+        power = item_mean(problem.measurement.square()) - noise_variance
+        variance = power.maximum(0.01 * noise_variance) / gain
     return (2 / variance).sqrt() if kind == "l1" else 1 / variance
 
 
 class Tikhonov(Map):
+    """MAP with R(x) = ½‖x‖²."""
+
     name = "tikhonov"
     preset: ClassVar[Any] = {"prior": "tikhonov"}
 
 
 class Likelihood(Map):
+    """Maximum likelihood: least squares, with no prior."""
+
     name = "mle"
     preset: ClassVar[Any] = {"prior": "none"}
     adjustable = ("steps",)

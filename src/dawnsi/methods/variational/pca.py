@@ -10,7 +10,7 @@ from dawnsi.hardware import precise_dtype
 from dawnsi.methods.result import Result
 from dawnsi.methods.variational.energy import total_noise
 from dawnsi.methods.variational.learned_priors import (
-    UNLIKELY,
+    GROSS_ENERGY,
     LearnedPrior,
     PriorSettings,
     all_signals,
@@ -23,11 +23,14 @@ from dawnsi.training import Budget, Simulator
 
 
 class _Modes(NamedTuple):
-    """Atoms that the measurement sees independently, their measurements, and the power of those."""
+    """The prior's atoms, rotated so that their measurements are orthogonal.
+
+    `eigenvalues` are the squared norms of those measurements.
+    """
 
     atoms: Tensor
     measured: Tensor
-    strengths: Tensor
+    eigenvalues: Tensor
 
 
 class Pca(LearnedPrior):
@@ -49,7 +52,7 @@ class Pca(LearnedPrior):
     def initialise(self, training: Simulator) -> None:
         self.prior.fit(all_signals(training))
 
-    def negative_log(self, signals: Tensor, generator: torch.Generator) -> Tensor:
+    def negative_log_density(self, signals: Tensor, generator: torch.Generator) -> Tensor:
         return self.prior.whiten(signals).square().sum(1) / 2
 
     def infer(self, problem: Problem) -> Result:
@@ -70,27 +73,29 @@ class Pca(LearnedPrior):
         return Result(mean.reshape(shape), std.reshape(shape), sampler, statistics=statistics)
 
     def _moments(self, problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
-        atoms, measured, strengths = _modes(self.prior, problem)
+        """The posterior's mean and variance, (N, values), and the gross residual, (N,)."""
+        atoms, measured, eigenvalues = _modes(self.prior, problem)
         expected = problem.operator(self.prior.mean.reshape(1, *self.prior.shape).to(atoms))
         residual = problem.measurement - expected
         projected = problem.weigh(residual).flatten(1) @ measured.T
         noise = total_noise(problem, self.prior).square()
-        variances = self._variances(problem, strengths)
+        variances = self._variances(problem, eigenvalues)
         code = variances * projected / noise[:, None]
         residual = residual - (code @ measured).view_as(residual)
         misfit = (problem.weigh(residual) * residual).flatten(1).sum(1) / noise
-        gross = 2 * (misfit + code.square().sum(1)) / (UNLIKELY * residual[0].numel())
+        gross = 2 * (misfit + code.square().sum(1)) / (GROSS_ENERGY * residual[0].numel())
         return self.prior.mean + code @ atoms, variances @ atoms.square(), gross
 
     def _deviations(self, problem: Problem, white: Tensor) -> Tensor:
-        atoms, _, strengths = _modes(self.prior, problem)
+        atoms, _, eigenvalues = _modes(self.prior, problem)
         code = white @ self.prior.basis.T
-        spread = self._variances(problem, strengths).sqrt()[:, None]
+        spread = self._variances(problem, eigenvalues).sqrt()[:, None]
         return (code * spread) @ atoms + self.prior.rest * (white - code @ self.prior.basis)
 
-    def _variances(self, problem: Problem, strengths: Tensor) -> Tensor:
+    def _variances(self, problem: Problem, eigenvalues: Tensor) -> Tensor:
+        """The posterior variance of each mode's coefficient: (N, components)."""
         noise = total_noise(problem, self.prior)[:, None].square()
-        return 1 / (self.settings.weight + strengths / noise)
+        return 1 / (self.settings.weight + eigenvalues / noise)
 
 
 def _modes(prior: Dictionary, problem: Problem) -> _Modes:
@@ -111,12 +116,14 @@ def _weighted_modes(prior: Dictionary, operator: Operator, weights: Tensor | int
     measured = operator(atoms.reshape(-1, *prior.shape))
     weighted = (measured * weights).flatten(1)
     measured = measured.flatten(1)
-    strengths, rotation = torch.linalg.eigh(weighted.cpu().double() @ measured.cpu().double().T)
-    real = strengths > 1e-13 * strengths.max()  # the others are rounding, which σ would magnify
+    eigenvalues, rotation = torch.linalg.eigh(weighted.cpu().double() @ measured.cpu().double().T)
+    resolved = (
+        eigenvalues > 1e-13 * eigenvalues.max()
+    )  # the rest is rounding, which σ would magnify
     return _Modes(
         rotation.T.to(atoms) @ atoms,
-        (rotation * real).T.to(atoms) @ measured,
-        (strengths * real).to(atoms),
+        (rotation * resolved).T.to(atoms) @ measured,
+        (eigenvalues * resolved).to(atoms),
     )
 
 
