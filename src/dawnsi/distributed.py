@@ -11,8 +11,10 @@ from torch import Tensor, distributed
 
 
 def join() -> None:
+    """Join the process group, if `torchrun` started this process. A second call does nothing."""
     if "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized():
-        if gpu := torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"]):
+        gpu = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
+        if gpu:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         # Imported any later, this module keeps the group in its default arguments. The group's
         # threads then outlive the interpreter, and abort the process as it exits.
@@ -22,11 +24,9 @@ def join() -> None:
 
 
 def size() -> int:
-    return (
-        distributed.get_world_size()
-        if distributed.is_available() and distributed.is_initialized()
-        else 1
-    )
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_world_size()
+    return 1
 
 
 def rank() -> int:
@@ -40,21 +40,18 @@ def add_up(tensors: Sequence[Tensor], divisor: float = 1) -> None:
         if not (flat.is_cuda and "nccl" in distributed.get_backend()):
             flat = flat.cpu()  # gloo cannot read the memory of every device
         distributed.all_reduce(flat)
-        for x, part in zip(
-            tensors,
-            (flat.to(tensors[0].device) / divisor).split([x.numel() for x in tensors]),
-            strict=True,
-        ):
+        flat = flat.to(tensors[0].device) / divisor
+        parts = flat.split([x.numel() for x in tensors])
+        for x, part in zip(tensors, parts, strict=True):
             x.copy_(part.view(x.shape))
 
 
 def largest(*values: float) -> list[float]:
-    """What all ranks must agree on, such as when to stop."""
+    """Each value's maximum over the ranks, for what all must agree on, such as when to stop."""
     if size() == 1:
         return list(values)
-    distributed.all_reduce(
-        shared := torch.tensor(values, dtype=torch.float64), distributed.ReduceOp.MAX
-    )
+    shared = torch.tensor(values, dtype=torch.float64)
+    distributed.all_reduce(shared, distributed.ReduceOp.MAX)
     return shared.tolist()
 
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 Shape = tuple[int, ...]
-_BY_MATRIX = 256  # the longest DCT that a matrix product does faster than an FFT
+_MAX_MATRIX_DCT = 256  # the longest DCT that a matrix product does faster than an FFT
+_SMALL_PRIMES = 2 * 3 * 5 * 7 * 11 * 13
 
 
 def spatial_shape(x: Tensor) -> Shape:
@@ -48,8 +49,9 @@ def natural_spectrum(grid: Shape, device: torch.device | None = None) -> Tensor:
 
 
 def fast_length(n: int) -> int:
-    """The least length from n up with no prime factor above 13."""
-    while pow(30030, n.bit_length(), n):
+    """The smallest length from n up with no prime factor above 13."""
+    # Only such a length divides a high enough power of the primes' product.
+    while pow(_SMALL_PRIMES, n.bit_length(), n) != 0:
         n += 1
     return n
 
@@ -63,10 +65,9 @@ def crop(x: Tensor, shape: Shape, start: Sequence[int] | None = None) -> Tensor:
 
 
 def trim(x: Tensor, padding: Sequence[int]) -> Tensor:
-    """Without a `rim` on both sides of each spatial axis."""
-    return crop(
-        x, tuple(n - 2 * r for n, r in zip(spatial_shape(x), padding, strict=True)), padding
-    )
+    """Without `padding` pixels on both sides of each spatial axis."""
+    shape = tuple(n - 2 * margin for n, margin in zip(spatial_shape(x), padding, strict=True))
+    return crop(x, shape, padding)
 
 
 def resample_spectrum(spectrum: Tensor, source: Shape, grid: Shape) -> Tensor:
@@ -88,8 +89,9 @@ def resample_spectrum(spectrum: Tensor, source: Shape, grid: Shape) -> Tensor:
 def dct(x: Tensor, inverse: bool = False) -> Tensor:
     """The orthonormal DCT-II. Unlike the FFT, it sees no jump between opposite borders."""
     for axis in range(2, x.ndim):
-        x, n = x.movedim(axis, -1), x.shape[axis]
-        if n <= _BY_MATRIX:
+        n = x.shape[axis]
+        x = x.movedim(axis, -1)
+        if n <= _MAX_MATRIX_DCT:
             matrix = _dct_matrix(n, x.dtype, x.device)
             x = x @ (matrix.T if inverse else matrix)
         elif inverse:

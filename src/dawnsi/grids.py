@@ -8,10 +8,11 @@ from dawnsi.fourier import Shape, crop, spatial_shape
 
 def smooth(x: Tensor, passes: int = 1) -> Tensor:
     """Filter by [1, 2, 1] / 4 along each axis, repeating the border."""
-    for axis in [*range(2, x.ndim)] * passes:
-        n = x.shape[axis]
-        wide = torch.cat([x.narrow(axis, 0, 1), x, x.narrow(axis, n - 1, 1)], axis)
-        x = (wide.narrow(axis, 0, n) + wide.narrow(axis, 2, n)).add_(x, alpha=2).div_(4)
+    for _ in range(passes):
+        for axis in range(2, x.ndim):
+            n = x.shape[axis]
+            padded = torch.cat([x.narrow(axis, 0, 1), x, x.narrow(axis, n - 1, 1)], axis)
+            x = (padded.narrow(axis, 0, n) + padded.narrow(axis, 2, n)).add_(x, alpha=2).div_(4)
     return x
 
 
@@ -25,13 +26,13 @@ def fill(x: Tensor, known: Tensor) -> Tensor:
     for axis in range(2, x.ndim):
         total = _halved(total, axis)
         number = _halved(number, axis)
-    guess = fill(total / number, number > 0)
+    filled = fill(total / number, number > 0)
     for axis in range(2, x.ndim):
-        guess = guess.repeat_interleave(2, axis)
-    guess = crop(guess, spatial_shape(x))
+        filled = filled.repeat_interleave(2, axis)
+    filled = crop(filled, spatial_shape(x))
     for _ in range(4):
-        guess = torch.where(known, x, smooth(guess))
-    return guess
+        filled = torch.where(known, x, smooth(filled))
+    return filled
 
 
 def _halved(x: Tensor, axis: int) -> Tensor:
@@ -41,8 +42,11 @@ def _halved(x: Tensor, axis: int) -> Tensor:
 
 
 def differences(x: Tensor, ends: Shape | None = None) -> Tensor:
-    """Forward differences, (N, axes, C, *spatial). They wrap around, but for a cut along each axis
-    after the pixel that `ends` names, by default the last."""
+    """Forward differences, (N, axes, C, *spatial).
+
+    They wrap around, except that along each axis the one after the pixel `ends[axis]` is 0. By
+    default that is the last pixel.
+    """
     result = x.new_empty(len(x), x.ndim - 2, *x.shape[1:])
     for axis in range(2, x.ndim):
         n = x.shape[axis]
@@ -56,7 +60,7 @@ def differences(x: Tensor, ends: Shape | None = None) -> Tensor:
 
 
 def add_transposed_differences(x: Tensor, field: Tensor) -> Tensor:
-    """Add the transpose of `differences` to x in place, for a `field` that is 0 at the cuts."""
+    """Add the transpose of `differences` to x in place, for a `field` that is 0 at its `ends`."""
     for axis in range(2, x.ndim):
         n = x.shape[axis]
         part = field[:, axis - 2]
@@ -73,12 +77,11 @@ def laplacian(grid: Shape, like: Tensor) -> Tensor:
 
 
 def roughness(x: Tensor) -> Tensor:
-    """A quick reading of white noise's std, from the median second difference along the last
-    axis."""
+    """A quick estimate of white noise's std, from second differences along the last axis."""
     return x.diff(n=2).abs().nanmedian() / (0.6745 * 6**0.5)
 
 
 def smoothed_limits(x: Tensor) -> tuple[float, float]:
-    """The least and the greatest value, after smoothing away the noise of single pixels."""
+    """The minimum and the maximum, after smoothing away the noise of single pixels."""
     low, high = smooth(x).aminmax()
     return float(low), float(high)

@@ -59,33 +59,38 @@ def conjugate_gradient(
     solution = torch.zeros_like(target)
     direction = torch.zeros_like(target)
     residual = target
-    previous = torch.ones_like(inner(target, target))
+    previous_rho = torch.ones_like(inner(target, target))
     for _ in range(steps):
-        eased = preconditioner(residual)
-        size = inner(residual, eased)
-        direction = eased + size / previous.clamp(min=tiny) * direction
+        preconditioned = preconditioner(residual)
+        rho = inner(residual, preconditioned)
+        direction = preconditioned + rho / previous_rho.clamp(min=tiny) * direction
         image = matrix(direction)
         curvature = inner(direction, image)
-        length = torch.where(curvature > tiny, size / curvature, 0.0)
-        solution = solution + length * direction
-        residual = residual - length * image
-        previous = size
+        step_size = torch.where(curvature > tiny, rho / curvature, 0.0)
+        solution = solution + step_size * direction
+        residual = residual - step_size * image
+        previous_rho = rho
     return solution
 
 
 def largest_eigenvalue(matrix: LinearMap, start: Tensor, steps: int) -> float:
-    """Of a symmetric map on the whole of `start`, from below, by Lanczos steps."""
+    """A lower bound on a symmetric map's largest eigenvalue, by Lanczos iteration.
+
+    All of `start` is one vector, and not a batch.
+    """
     vector = start / start.norm()
-    before = torch.zeros_like(start)
-    length = 0.0
+    previous = torch.zeros_like(start)
+    off_diagonal = 0.0
     tridiagonal = torch.zeros(steps + 1, steps + 1, dtype=torch.float64)
     for step in range(steps):
-        image = matrix(vector) - length * before
-        tridiagonal[step, step] = diagonal = float((image * vector).sum())
+        image = matrix(vector) - off_diagonal * previous
+        diagonal = float((image * vector).sum())
+        tridiagonal[step, step] = diagonal
         image = image - diagonal * vector
-        if not (length := float(image.norm())) > 1e-5 * abs(diagonal):
+        off_diagonal = float(image.norm())
+        if not off_diagonal > 1e-5 * abs(diagonal):
             break
-        tridiagonal[step + 1, step] = length
-        before = vector
-        vector = image / length
+        tridiagonal[step + 1, step] = off_diagonal
+        previous = vector
+        vector = image / off_diagonal
     return float(torch.linalg.eigvalsh(tridiagonal[:steps, :steps])[-1])

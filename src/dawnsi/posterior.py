@@ -13,7 +13,7 @@ from dawnsi.errors import InputError
 from dawnsi.layout import Layout, as_array, like
 
 _VALUES_AT_ONCE = 2**24
-_MOST_SAMPLED = 2**33
+_MAX_SAMPLED_VALUES = 2**33
 
 
 class Solution(Protocol):
@@ -45,15 +45,24 @@ class Estimate:
 
     @property
     def mean(self) -> Any:
+        """The mean over the samples."""
         return self.values.mean(self.axis)
 
     @property
     def std(self) -> Any:
+        """The standard deviation over the samples."""
         return self.values.std(self.axis, ddof=1)
 
     @checked
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
-        """The central interval. A new value is below the k-th of n with chance k / (n + 1)."""
+        """The central interval that holds the quantity with probability `level`.
+
+        Its bounds are order statistics: a new value is below the k-th of n with probability
+        k / (n + 1).
+
+        Returns:
+            The lower and the upper bound, each with the shape of `mean`.
+        """
         tail = (1 - check_level(level)) / 2
         if tail * (self.values.shape[self.axis] + 1) < 1 - 1e-9:
             raise InputError(f"An interval at {level:g} takes {round(1 / tail)} samples or more.")
@@ -107,7 +116,7 @@ class Posterior:
 
     @public
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
-        """Bounds that hold the true value at a share `level` of the pixels.
+        """Bounds that hold the true value at a fraction `level` of the pixels.
 
         Args:
             level: A probability above 0 and at most 0.999.
@@ -124,17 +133,15 @@ class Posterior:
 
         Args:
             number: How many to draw for each measurement.
-            seed: Each sample depends on only the seed and its place. The default is random.
+            seed: Each sample depends on only the seed and its index. The default is random.
 
         Returns:
-            The samples. Their axis leads, or follows the one that counts measurements.
+            The samples, as (number, ...), or (measurements, number, ...) for many measurements.
         """
         mean = self._solution.mean
-        if not 1 <= number <= _MOST_SAMPLED // mean.size:
-            raise InputError(
-                f"Ask for 1 to {_MOST_SAMPLED // mean.size:,} samples of this input, not "
-                f"{number:,}."
-            )
+        limit = _MAX_SAMPLED_VALUES // mean.size
+        if not 1 <= number <= limit:
+            raise InputError(f"Ask for 1 to {limit:,} samples of this input, not {number:,}.")
         samples = self._with_std.samples(
             range(len(mean)), range(number), _seed_or_random(seed), self._first
         )

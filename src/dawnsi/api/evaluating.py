@@ -59,12 +59,12 @@ def evaluate(
         model: As for `solve`, and likewise `operator`, `method`, `settings` and `device`.
         noise: The default is a quarter of the way up the trained range: 5% for 0-20%.
         measurements: One for each signal, to solve in place of simulated ones.
-        limit: Use only the first so many signals.
+        limit: Use only this many signals, from the start.
         samples: How many to draw for each signal of the sweep.
         axes: The meaning of the signals' axes, such as "SYX", where the shape leaves it open.
         seed: Seeds the noise and the samples.
         name: What to call the signals in the report.
-        progress: Is told the current stage, and the share of it that is done.
+        progress: Called with the current stage, and the fraction of it that is done.
 
     Returns:
         The evaluation. Its `metrics` are a dictionary, and its `save(folder)` writes the report.
@@ -93,25 +93,31 @@ def evaluate(
             raise InputError(f"There are {len(truths):,} signals and {len(given):,} measurements.")
     trial = _Trial(solver, truths, given, seed)
 
-    scores, main = trial.run(range(len(truths)), level, 0, lambda done: progress("Scoring", done))
+    def report_scoring(done: float) -> None:
+        progress("Scoring", done)
+
+    scores, summary = trial.run(range(len(truths)), level, 0, report_scoring)
+
     stride = math.ceil(sum(x[0].size for x in truths) / _SAMPLED_PIXELS)
-    some = range(0, len(truths), stride)
-    levels = {str(item): item for item in (*map(trained.at, () if given else _SWEEP), level)}
+    subset = range(0, len(truths), stride)
+    swept = [] if given else [trained.at(fraction) for fraction in _SWEEP]
+    levels = {str(item): item for item in (*swept, level)}
     sweep = {}
-    for index, (label, item) in enumerate(sorted(levels.items(), key=lambda pair: pair[1].low)):
+    for index, item in enumerate(sorted(levels.values(), key=lambda item: item.low)):
 
         def report(done: float, index: int = index) -> None:
             progress("Sweeping the noise", (index + done) / len(levels))
 
-        sweep[label] = trial.run(some, item, samples, report)[1]
+        _, sweep[str(item)] = trial.run(subset, item, samples, report)
 
     metrics = {"data": name, "model": solver.info(), "samples": samples, "seed": seed}
-    metrics |= sweep[str(level)] | main | {"by_noise": list(sweep.values())}
-    ranked = np.argsort(scores["psnr"])
-    picks = {"Best": ranked[-1], "Median": ranked[len(ranked) // 2], "Worst": ranked[0]}
+    metrics |= sweep[str(level)] | summary | {"by_noise": list(sweep.values())}
+    ranked = np.argsort(scores["psnr"]).tolist()
+    # With fewer than three signals, one that is picked twice is shown once.
+    labels = {ranked[-1]: "Best", ranked[len(ranked) // 2]: "Median", ranked[0]: "Worst"}
     cases = [
         trial.case(index, level, f"{label}: no. {index}, {scores['psnr'][index]:.1f} dB")
-        for index, label in {int(index): label for label, index in picks.items()}.items()
+        for index, label in labels.items()
     ]
     return Evaluation(metrics, cases)
 
@@ -119,7 +125,10 @@ def evaluate(
 def _noise_levels(solver: Solver, noise: Any) -> tuple[Noise, Noise]:
     """The range to sweep, and the level to score at."""
     known = solver.training.noise if solver.training else None
-    swept = known if known and not solver.scale_invariant else Noise.parse("0-20%")
+    if known and not solver.scale_invariant:
+        swept = known
+    else:
+        swept = Noise.parse("0-20%")
     level = swept.at(0.25) if noise is None else Noise.parse_level(noise)
     if not (known or level.relative or level.gain):
         swept = Noise(0, 4 * level.low, False)
@@ -146,8 +155,24 @@ def _items(data: Any, axes: str | None, ndim: int | None) -> list[np.ndarray]:
     return [x for batch in as_batches(signals, axes, ndim) for x in batch]
 
 
+def _diagnose(truth: np.ndarray, posterior: Posterior, samples: int, seed: int) -> Diagnostics:
+    """How well the std, the intervals and the samples of one batch describe its errors."""
+    diagnostics = Diagnostics(seed)
+    if posterior.std is None:
+        return diagnostics
+    diagnostics.add_std(truth, posterior.mean, posterior.std)
+    for level in LEVELS:
+        diagnostics.add_interval(level, truth, *posterior.interval(level))
+    if samples and posterior.has_samples:
+        diagnostics.add_samples(truth, posterior.sample(samples, seed))
+    return diagnostics
+
+
 class _Trial:
-    """Each signal has its own stream of noise, so it is measured alike in whatever batch."""
+    """Measures, solves and scores some of the signals, at any noise level.
+
+    Each signal has its own stream of noise, so it is measured alike in whatever batch.
+    """
 
     def __init__(
         self, solver: Solver, truths: list[np.ndarray], given: list[np.ndarray] | None, seed: int
@@ -162,28 +187,24 @@ class _Trial:
         self, indices: range, noise: Noise, samples: int, report: Callable[[float], None]
     ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """The scores of each signal, and the summary of all."""
-        diagnostics = Diagnostics()
         parts = {}
         groups = list(self._groups(indices))[distributed.rank() :: distributed.size()]
         for number, group in enumerate(groups, start=1):
             truth, measurement, posterior = self._solve(group, noise)
             operator = posterior.operator if posterior.operator.is_known else None
-            found = self.reference.scores(truth, posterior.mean, measurement, operator)
-            parts[group[0]] = (found, posterior.verdicts, own := Diagnostics(self.seed + group[0]))
-            if posterior.std is not None:
-                own.add_std(truth, posterior.mean, posterior.std)
-                for level in LEVELS:
-                    own.add_interval(level, truth, *posterior.interval(level))
-                if samples and posterior.has_samples:
-                    own.add_samples(truth, posterior.sample(samples, self.seed + group[0]))
+            group_scores = self.reference.scores(truth, posterior.mean, measurement, operator)
+            diagnosed = _diagnose(truth, posterior, samples, self.seed + group[0])
+            parts[group[0]] = (group_scores, posterior.verdicts, diagnosed)
             report(number / len(groups))
 
         parts = {key: part for shard in distributed.gather(parts) for key, part in shard.items()}
-        scored, judged, diagnosed = zip(*(parts[key] for key in sorted(parts)), strict=True)
-        verdicts = [verdict for group in judged for verdict in group]
-        for own in diagnosed:
-            diagnostics.merge(own)
-        scores = {key: np.concatenate([part[key] for part in scored]) for key in scored[0]}
+        ordered = [parts[key] for key in sorted(parts)]
+        all_scores, all_verdicts, all_diagnostics = zip(*ordered, strict=True)
+        verdicts = [verdict for group in all_verdicts for verdict in group]
+        diagnostics = Diagnostics()
+        for diagnosed in all_diagnostics:
+            diagnostics.merge(diagnosed)
+        scores = {key: np.concatenate([part[key] for part in all_scores]) for key in all_scores[0]}
         defined = {key: np.ma.masked_invalid(values) for key, values in scores.items()}
         counts = Counter(verdict.status for verdict in verdicts)
         return scores, {
@@ -199,6 +220,7 @@ class _Trial:
         }
 
     def case(self, index: int, noise: Noise, title: str) -> Case:
+        """One signal's pictures for the report."""
         truth, measurement, posterior = self._solve([index], noise)
         case = Case(title, truth[0], measurement[0], posterior.mean[0])
         if posterior.std is None:
@@ -207,6 +229,7 @@ class _Trial:
         return case._replace(std=posterior.std[0], samples=samples)
 
     def _groups(self, indices: range) -> Iterator[list[int]]:
+        """Batches of consecutive signals of one shape."""
         for shape, alike in itertools.groupby(indices, lambda index: self.truths[index].shape):
             size = max(1, _PIXELS_AT_ONCE // math.prod(shape[1:]))
             while group := list(itertools.islice(alike, size)):

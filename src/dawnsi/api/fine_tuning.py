@@ -16,7 +16,7 @@ from dawnsi.normalisation import Normalisation
 from dawnsi.operators import Operator
 from dawnsi.training import Examples
 
-_GENTLER = {"schedule.adam_rate": 4e-4, "schedule.muon_rate": 3e-3, "schedule.checked": 6}
+_SCHEDULE = {"schedule.adam_rate": 4e-4, "schedule.muon_rate": 3e-3, "schedule.checked": 6}
 
 
 def set_up_fine_tuning(
@@ -29,7 +29,21 @@ def set_up_fine_tuning(
     device: torch.device,
     changes: dict[str, Any],
 ) -> tuple[TrainingSetup, Learned]:
-    """The set-up for fine-tuning `base`, and a copy of its method for it."""
+    """Prepare to fine-tune a model, at lower learning rates than in training from scratch.
+
+    Args:
+        base: The model to start from. It is left unchanged.
+        signals: The new examples. With None, a general model is tuned on procedural ones.
+        operator: The operator to tune for. A placeholder for none keeps the model's own.
+        noise: The range of noise levels. The default is the model's own.
+        axes: The meaning of the signals' axes, where the shape leaves it open.
+        seed: Seeds the examples and the simulator.
+        device: Where to train.
+        changes: The settings to change, by name.
+
+    Returns:
+        The set-up for training, and a new method with the weights of `base`.
+    """
     metadata = base.metadata
     own = base.operator
     if not operator.is_known:
@@ -47,7 +61,8 @@ def set_up_fine_tuning(
         examples = _procedural(operator, metadata.patch[0], seed)
     else:
         raise InputError("Only a general model can be fine-tuned without examples.")
-    if examples.channels not in (metadata.channels, 1 if metadata.scale_invariant else 0):
+    grey_for_general = metadata.scale_invariant and examples.channels == 1
+    if examples.channels != metadata.channels and not grey_for_general:
         raise InputError(
             f"The model takes {metadata.channels} channel(s), not {examples.channels}."
         )
@@ -74,13 +89,14 @@ def set_up_fine_tuning(
         patch,
         metadata.scale_invariant,
     )
-    settings = changed(dataclasses.replace(base.method.settings, patch=patch), _GENTLER | changes)
+    settings = changed(dataclasses.replace(base.method.settings, patch=patch), _SCHEDULE | changes)
     learner = kind(setup.operator, settings).to(device)
     learner.adopt(base.method)  # type: ignore[operator]
     return setup, learner
 
 
 def _procedural(operator: Operator, side: int, seed: int) -> Examples:
+    """Generated examples: pictures for a blur, and phantoms for CT."""
     from dawnsi.training import procedural
 
     rng = np.random.default_rng(seed)

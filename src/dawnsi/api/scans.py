@@ -16,11 +16,14 @@ from dawnsi.specs import spec_settings
 
 
 class Scan(NamedTuple):
+    """A CT scan that is ready to solve."""
+
     sinograms: np.ndarray
     """Line integrals, as (angles, detectors) or (rows, angles, detectors). NaN is missing."""
     operator: Radon
+    """The scan's geometry."""
     metadata: SpatialMetadata
-    """Of the slices."""
+    """The pixel size of the reconstructed slices, if the file states it."""
 
 
 @public
@@ -35,7 +38,8 @@ def read_scan(
 ) -> Scan:
     """Read a scan, and make it ready for `solve(scan.sinograms, scan.operator)`.
 
-    Counts get their flats, darks and logarithm. Dead bins become NaN, and rings are suppressed.
+    Counts are corrected by their flats and darks, and their logarithm is taken. Dead bins become
+    NaN, and rings are suppressed.
 
     Args:
         source: A file or a folder, or an array as (angles, detectors) or (rows, angles, detectors).
@@ -59,18 +63,18 @@ def read_scan(
     """
     from dawnsi.operators.ct import scan  # SciPy's filters take a while to import
 
-    signal = _one(source)
+    signal = _as_signal(source)
     stated = signal.scan or {"counts": True}
     if not axes and signal.axes == "YXZ":
         axes = "YXS"
     array = _by_row(signal.name, signal.array, axes)
     name, from_file, from_user = _stated_geometry(operator, signal)
     geometry = scan.scan_geometry(name, from_file, from_user, array.shape)
-    if stated.get("counts") if counts is None else counts:
-        flats, darks = (
-            stated.get(name) if given is None else _frames(name, given, array.shape, axes)
-            for name, given in (("flats", flats), ("darks", darks))
-        )
+    if counts is None:
+        counts = stated.get("counts")
+    if counts:
+        flats = stated.get("flats") if flats is None else _frames("flats", flats, array.shape, axes)
+        darks = stated.get("darks") if darks is None else _frames("darks", darks, array.shape, axes)
         array = scan.scan_line_integrals(signal.name, array, flats, darks)
         geometry = scan.with_unknown_axis(geometry)
     elif signal.scan:
@@ -84,49 +88,51 @@ def read_scan(
     return Scan(array, geometry, SpatialMetadata())
 
 
-def _one(source: Any) -> Signal:
-    """Several files are stacked, as when each holds one projection."""
-    signals = (
-        read_signals(source, allow_missing=True)
-        if isinstance(source, str | os.PathLike)
-        else source
-    )
+def _as_signal(source: Any) -> Signal:
+    """The one array in a source. Several files are stacked, as when each holds one projection."""
+    signals = source
+    if isinstance(source, str | os.PathLike):
+        signals = read_signals(source, allow_missing=True)
     if not (isinstance(signals, list) and signals and isinstance(signals[0], Signal)):
         return Signal("The scan", np.asarray(source))
-    if not signals[1:]:
+    if len(signals) == 1:
         return signals[0]
     if signals[0].scan or {x.array.shape for x in signals} != {signals[0].array.shape[-2:]}:
         raise InputError("A scan is one file, or pictures of one size. Solve scans one by one.")
-    stack = memory.allocate((len(signals), *signals[0].array.shape), signals[0].array.dtype, True)
+    first = signals[0].array
+    stack = memory.allocate((len(signals), *first.shape), first.dtype, on_disk=True)
     for target, signal in zip(stack, signals, strict=True):
         target[:] = signal.array
     return Signal(signals[0].name, stack, metadata=signals[0].metadata)
 
 
 def _by_row(name: str, array: np.ndarray, axes: str | None) -> np.ndarray:
+    """The array as (angles, detectors) or (rows, angles, detectors)."""
     if array.ndim not in (2, 3) or array.dtype.kind not in "iuf":
         raise InputError(
             f"{name} is {format_shape(array.shape)}. A scan is (angles, detectors), or "
             "(rows, angles, detectors), of real numbers."
         )
     layout = Layout.of(array.shape, axes or "SYX"[-array.ndim :], 2)
-    return layout.to_batch(array)[slice(None) if layout.many else 0, 0]
+    rows = layout.to_batch(array)[:, 0]
+    return rows if layout.many else rows[0]
 
 
 def _frames(name: str, given: Any, scan: tuple[int, ...], axes: str | None) -> np.ndarray:
     """Flats or darks as (rows, frames, detectors), from the scan's own order or from one frame."""
-    frames = np.atleast_1d(_one(given).array)
+    frames = np.atleast_1d(_as_signal(given).array)
     if frames.dtype.kind not in "iuf":
         raise InputError(f"The {name} must be a file, an array of real numbers, or one number.")
     if frames.ndim == len(scan):
         frames = _by_row(name, frames, axes)
     elif frames.ndim == 2:
-        frames = (
-            frames.T if axes and axes.upper().index("S") > axes.upper().index("X") else frames
-        )[:, None]
+        if axes and axes.upper().index("S") > axes.upper().index("X"):
+            frames = frames.T
+        frames = frames[:, None]
+    rows = scan[0] if len(scan) == 3 else 1
     try:
         frames = frames.reshape(*[1] * (3 - frames.ndim), *frames.shape)
-        return np.broadcast_to(frames, (scan[0] if scan[2:] else 1, frames.shape[1], scan[-1]))
+        return np.broadcast_to(frames, (rows, frames.shape[1], scan[-1]))
     except ValueError:
         raise InputError(
             f"The {name} do not fit the scan. Give one frame, or several in the scan's own order."

@@ -1,4 +1,4 @@
-"""The corrections that held-out examples asked for, as tables over the noise level."""
+"""Corrections that were fitted on held-out examples, as tables over the noise level."""
 
 from statistics import NormalDist
 
@@ -19,7 +19,7 @@ FREQUENCIES = torch.tensor([0, *(2 ** (step / 2) for step in range(-10, 0))], dt
 """The spatial scales at which the samples' spread is set, in cycles a pixel."""
 PLACES = torch.linspace(-6.5, 0, 32, dtype=torch.float32)
 """The `Bands.places` at which the residual's allowance is kept."""
-_RUNGS = 256
+_LOOKUP_POINTS = 256
 
 
 def check_level(level: float) -> float:
@@ -53,7 +53,7 @@ class Calibration(nn.Module):
     band_allowance: Tensor
     """(levels, places): the log ratio of residual to noise power that valid data stays under."""
     gross_allowance: Tensor
-    """The most that valid data left of a gross residual."""
+    """The largest gross residual of valid data."""
     typical_range: Tensor
     """The median max − min of a clean measurement."""
     typical_peak: Tensor
@@ -79,9 +79,11 @@ class Calibration(nn.Module):
         self.gross_allowance.fill_(1e31)
 
     def at(self, sigma: Tensor, table: Tensor) -> Tensor:
+        """The row of `table` for each item's noise level: (N, ...)."""
         return interpolate(sigma.log(), self.log_sigma, table)
 
     def std(self, own_std: Tensor, sigma: Tensor) -> Tensor:
+        """The calibrated std, from the method's own."""
         return own_std * per_item(self.at(sigma, self.std_gain), own_std)
 
     def allowance(self, places: Tensor, sigma: Tensor) -> Tensor:
@@ -90,22 +92,21 @@ class Calibration(nn.Module):
         return interpolate(places, PLACES.to(places.device), by_place).T.exp()
 
     def multiple(self, std: Tensor, sigma: Tensor, level: float) -> Tensor:
-        """Half the width, in stds, of the interval that holds the truth with probability
-        `level`."""
+        """At each pixel, the half-width in stds of the interval of probability `level`."""
         score = std.new_tensor(NormalDist().inv_cdf((1 + check_level(level)) / 2))
         by_level = interpolate(score, SCORES.to(std.device), self.quantiles.transpose(0, 1))
         quantiles = self.at(sigma, by_level)
         centres = self.at(sigma, self.group_centres)
-        # Worked out on an even ladder of log std, so that each pixel only has to look it up.
-        rung = (centres[:, -1:] - centres[:, :1]).clamp(min=1e-6) / (_RUNGS - 1)
-        log_std = centres[:, :1] + rung * torch.arange(_RUNGS, device=std.device)
+        # Worked out on an even grid of log std, so that each pixel only has to look it up.
+        spacing = (centres[:, -1:] - centres[:, :1]).clamp(min=1e-6) / (_LOOKUP_POINTS - 1)
+        log_std = centres[:, :1] + spacing * torch.arange(_LOOKUP_POINTS, device=std.device)
         right = torch.searchsorted(centres, log_std).clamp(1, GROUPS - 1)
         low = centres.gather(1, right - 1)
         high = centres.gather(1, right)
         weight = ((log_std - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
         multiple = quantiles.gather(1, right - 1).lerp(quantiles.gather(1, right), weight)
-        place = std.flatten(1).log().sub_(centres[:, :1]).div_(rung).round_().nan_to_num_()
-        return multiple.gather(1, place.clamp_(0, _RUNGS - 1).long()).reshape(std.shape)
+        index = std.flatten(1).log().sub_(centres[:, :1]).div_(spacing).round_().nan_to_num_()
+        return multiple.gather(1, index.clamp_(0, _LOOKUP_POINTS - 1).long()).reshape(std.shape)
 
     def deviations(self, own: Tensor, sigma: Tensor) -> Tensor:
         """Set the spread of deviations from the mean, (N, R, C, *spatial), scale by scale."""
