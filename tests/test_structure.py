@@ -72,6 +72,12 @@ def test_every_way_to_solve_goes_through_the_one_pipeline(run, model, truth, mon
         callers.append(inspect.currentframe().f_back.f_code)
         return infer(*arguments)
 
+    def watched_resolve(*arguments):
+        resolvers[:] = [inspect.currentframe().f_back.f_code]
+        return resolve(*arguments)
+
+    resolve, resolvers = pipeline.resolve, []
+    monkeypatch.setattr(pipeline, "resolve", watched_resolve)
     monkeypatch.setattr(pipeline, "infer", watched)
     for way in (
         lambda: run("solve b.npy --model model -o out"),
@@ -82,4 +88,5 @@ def test_every_way_to_solve_goes_through_the_one_pipeline(run, model, truth, mon
     ):
         callers.clear()
         way()
-        assert set(callers) == {pipeline.solve.__code__}
+        assert set(callers) == set(filter(inspect.iscode, pipeline.solve.__code__.co_consts))
+        assert resolvers.pop() == pipeline.solve.__code__

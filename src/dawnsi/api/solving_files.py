@@ -15,10 +15,10 @@ from dawnsi.boundary import public
 from dawnsi.calibration import check_level
 from dawnsi.errors import InputError
 from dawnsi.hardware import check_seed
+from dawnsi.inference import pipeline
 from dawnsi.inference.chunk_store import Chunk, ChunkStore
 from dawnsi.inference.in_memory import check_refusals
 from dawnsi.inference.plan import Options, Plan
-from dawnsi.inference.resolve import resolve
 from dawnsi.inference.solver import Solver
 from dawnsi.inference.stack import Stack, regridded
 from dawnsi.inference.streaming import Outputs, Streamed, stream
@@ -106,8 +106,9 @@ def solve_files(
         operator = scan.operator
         axes = None
     solver = solver_for(model, operator, method, settings, device)
-    stack = _stacked(signals, axes, solver)
-    plan = resolve(solver, stack, options)
+    stack = Stack.read_by(solver, signals, axes)
+    run = pipeline.solve(solver, stack, options)
+    plan = run.plan
     if distributed.rank() == 0:
         resolved = plan.solver.operator
         if model is None and solver.method.calibrated:
@@ -125,7 +126,7 @@ def solve_files(
 
     store = ChunkStore(output)
     try:
-        streamed = stream(plan, stack, wanted.outputs(), store, progress, notify)
+        streamed = stream(run, stack, wanted.outputs(), store, progress, notify)
         if streamed is None:
             return None
         if not force:
@@ -133,8 +134,8 @@ def solve_files(
     except InputError:
         store.discard()
         raise
-    run = {"files": written, "level": level, "seed": seed, "noise_from": _noise_from(noise)}
-    report = summary.report(plan, streamed.facts, run)
+    about = {"files": written, "level": level, "seed": seed, "noise_from": _noise_from(noise)}
+    report = summary.report(plan, streamed.facts, about)
     with io.new_folder(output, overwrite, replaced) as draft:
         _write(draft, files, plan, stack, streamed, report, scan.metadata if scan else None)
     store.discard()
@@ -183,13 +184,6 @@ def _read(source: Any) -> list[io.Signal]:
     if isinstance(source, str | os.PathLike):
         return io.read_signals(source, allow_missing=True)
     return [io.Signal("array.npy", as_array(source, "The measurement", allow_missing=True))]
-
-
-def _stacked(signals: list[io.Signal], axes: str | None, solver: Solver) -> Stack:
-    first = signals[0]
-    if not axes and not first.axes and (len(signals) == 1 or not solver.operator.channelwise):
-        axes = solver.measurement_axes(first.array.shape)
-    return Stack(signals, axes, solver.measured_ndim)
 
 
 def _noise_from(noise: Any) -> str:

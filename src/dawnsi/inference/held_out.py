@@ -13,7 +13,7 @@ from dawnsi.calibration.conformal import conformal_quantiles, scale_gains
 from dawnsi.calibration.tables import PLACES
 from dawnsi.hardware import CPU, chunks
 from dawnsi.inference import pipeline
-from dawnsi.inference.plan import Options, Plan
+from dawnsi.inference.plan import Options
 from dawnsi.inference.solver import Solver
 from dawnsi.linalg import interpolate, item_mean, per_item
 from dawnsi.noise import Noise
@@ -101,8 +101,8 @@ def _trials(
     measurements = _in_user_units(held_out, batch, batch.measurement)
     truths = held_out.normalisation.denormalise(batch.signal, float)
     options = Options(_stated_noise(solver, held_out, batch, level), force=True)
-    plan = Plan(solver, options, Space.of(measurements), Space.of(truths))
-    for solved in pipeline.solve(plan, measurements, options):
+    run = pipeline.solve(solver, measurements, options, Space.of(truths))
+    for solved in run.batches(measurements):
         problem = solved.prepared.problem
         result = solved.calibrated.result
         assert result.std is not None and result.sampler is not None

@@ -12,9 +12,10 @@ from dawnsi.errors import NotApplicableError
 from dawnsi.inference import pipeline
 from dawnsi.inference.channels import ByChannel
 from dawnsi.inference.plan import Options, Plan
-from dawnsi.inference.resolve import resolve
 from dawnsi.inference.solution import BatchSolution
 from dawnsi.inference.solver import Solver
+from dawnsi.inference.stack import Stack
+from dawnsi.io import Signal
 from dawnsi.layout import Layout, as_array
 from dawnsi.posterior import Posterior
 from dawnsi.progress import Progress, no_progress
@@ -31,17 +32,16 @@ def solve_array(
 ) -> Posterior:
     """For an array or a tensor as the user has it. Unless forced, too many refusals are raised."""
     array = as_array(measurement, "The measurement", allow_missing=True)
-    axes = axes or solver.measurement_axes(array.shape)
-    layout = Layout.of(array.shape, axes, solver.measured_ndim)
-    batch = layout.to_batch(array)
-    posterior = solve_chunk(resolve(solver, batch, options), batch, layout, progress, measurement)
+    stack = Stack.read_by(solver, [Signal("The measurement", array)], axes)
+    run = pipeline.solve(solver, stack, options)
+    posterior = solve_chunk(run, stack[:], stack.layout, progress, measurement)
     if not options.force:
         check_refusals(posterior.verdicts)
     return posterior
 
 
 def solve_chunk(
-    plan: Plan,
+    run: pipeline.Run,
     measurements: np.ndarray,
     layout: Layout,
     progress: Progress,
@@ -52,15 +52,16 @@ def solve_chunk(
 
     Results have the type of `template`, and a layout like the measurements' `layout`.
     """
+    plan = run.plan
     signal = plan.signal
     layout = layout.for_size(len(signal.shape), signal.channels, plan.measured.channels)
     while True:
         try:
-            solved = pipeline.solve(plan, measurements, plan.options)
-            solution = BatchSolution(plan, measurements, layout, solved, progress)
+            solved = run.batches(measurements)
+            solution = BatchSolution(run.plan, measurements, layout, solved, progress)
             break
         except torch.OutOfMemoryError:
-            plan = _with_smaller_tiles(plan)
+            run = run.with_options(_smaller_tiles(run.plan))
     joined = ByChannel(solution, signal.channels) if plan.by_channel else solution
     return Posterior(joined, layout, template, plan.solver.operator, first)
 
@@ -79,9 +80,9 @@ def check_refusals(verdicts: list[Verdict]) -> None:
     )
 
 
-def _with_smaller_tiles(plan: Plan) -> Plan:
+def _smaller_tiles(plan: Plan) -> Options:
     pixels = min(plan.tile_pixels, math.prod(plan.signal.shape)) // 2
     if pixels < _SMALLEST_TILE or not plan.solver.operator.local:
         raise MemoryError from None
     side = int(pixels ** (1 / len(plan.signal.shape)))
-    return replace(plan, options=replace(plan.options, tile=side))
+    return replace(plan.options, tile=side)

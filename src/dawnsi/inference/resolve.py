@@ -23,14 +23,17 @@ _SAMPLED_ITEMS = 8
 _UNLIKE_NOISE = 1.6  # the ratio of two channels' noise, beyond which they are no colours
 
 
-def resolve(solver: Solver | Plan, measurements: Any, options: Options) -> Plan:
+def resolve(
+    solver: Solver, measurements: Any, options: Options, signal: Space | None = None
+) -> Plan:
     """The plan for `measurements`, an array or a stack of shape (N, C, *spatial).
 
-    A plan that was made for a whole stack serves each of its chunks as it is.
+    Calibration simulates them with the solver's own operator, and gives the size of their `signal`.
+    That leaves nothing to find.
     """
-    if isinstance(solver, Plan):
-        return solver
     measured = Space.of(measurements)
+    if signal is not None:
+        return Plan(solver, options, measured, signal)
     use_windows = solver.operator.local and tiling.is_large(measured.shape)
     sample = functools.cache(functools.partial(sample_values, measurements, use_windows))
     operator = solver.operator.resolve(measured, solver.fixed_domain, sample)

@@ -9,6 +9,7 @@ import numpy as np
 
 from dawnsi import memory
 from dawnsi.errors import InputError, format_shape
+from dawnsi.inference.solver import Solver
 from dawnsi.inputs import laid_out
 from dawnsi.io import Signal, SpatialMetadata, write_array
 from dawnsi.layout import SPATIAL, Layout
@@ -19,9 +20,9 @@ class Stack:
     def __init__(self, signals: list[Signal], axes: str | None, ndim: int | None) -> None:
         laid = [laid_out(signal, axes, ndim) for signal in signals]
         self._batches = [layout.to_batch(array) for array, layout, _ in laid]
-        self.names = [
-            s.name for s, batch in zip(signals, self._batches, strict=True) for _ in batch
-        ]
+        self.names: list[str] = []
+        for signal, batch in zip(signals, self._batches, strict=True):
+            self.names += [signal.name] * len(batch)
         self._starts = [0, *itertools.accumulate(map(len, self._batches))]
         for signal, batch in zip(signals, self._batches, strict=True):
             if batch.shape[1:] != self._batches[0].shape[1:]:
@@ -36,6 +37,14 @@ class Stack:
             self.layout = Layout("S" + self.layout.single.axes)
             self._merged_axes = _common_merged_axes([merged for _, _, merged in laid])
             self.metadata = _common_metadata([signal.metadata for signal in signals])
+
+    @classmethod
+    def read_by(cls, solver: Solver, signals: list[Signal], axes: str | None) -> "Stack":
+        """With the stated `axes`, or else the files' own, or else those that the solver takes."""
+        first = signals[0]
+        if not axes and not first.axes and (len(signals) == 1 or not solver.operator.channelwise):
+            axes = solver.measurement_axes(first.array.shape)
+        return cls(signals, axes, solver.measured_ndim)
 
     def __len__(self) -> int:
         return len(self.names)

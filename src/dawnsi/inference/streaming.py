@@ -13,6 +13,7 @@ from dawnsi import distributed, memory
 from dawnsi.hardware import runs
 from dawnsi.inference.chunk_store import Chunk, ChunkStore
 from dawnsi.inference.in_memory import check_refusals, solve_chunk
+from dawnsi.inference.pipeline import Run
 from dawnsi.inference.plan import Plan
 from dawnsi.inference.stack import Stack
 from dawnsi.posterior import Posterior
@@ -41,7 +42,7 @@ class Streamed(NamedTuple):
 
 
 def stream(
-    plan: Plan,
+    run: Run,
     stack: Stack,
     outputs: Outputs,
     store: ChunkStore,
@@ -49,10 +50,11 @@ def stream(
     notify: Callable[[str], None],
 ) -> Streamed | None:
     """Solve every chunk that the store lacks. Of several processes, only the first gets results."""
+    plan = run.plan
 
     def solve(items: slice, progress: Progress) -> Chunk:
         measurements = stack[items]
-        posterior = solve_chunk(plan, measurements, stack.layout, progress, first=items.start)
+        posterior = solve_chunk(run, measurements, stack.layout, progress, first=items.start)
         if len(measurements) == len(stack) and not plan.options.force:
             check_refusals(posterior.verdicts)  # before the work of sampling
         return outputs.extract(posterior, measurements, stack.names[items])
@@ -64,9 +66,9 @@ def stream(
         arrays, facts = solve(chunks[0], progress)
         return Streamed([facts], lambda name, axis: arrays[name])
 
-    run = _digest(_solver_identity(plan), plan.options, *outputs.identity, stack.layout)
+    shared = _digest(_solver_identity(plan), plan.options, *outputs.identity, stack.layout)
     own = {
-        _digest(run, items, stack.names[items], stack[items]): items
+        _digest(shared, items, stack.names[items], stack[items]): items
         for items in chunks[distributed.rank() :: distributed.size()]
     }
     if done := sum(map(store.has, own)):
