@@ -172,7 +172,9 @@ def test_python_streams_and_resumes_what_has_not_changed(run, monkeypatch, chang
     stack, gain = discs(7).astype(float), [2.0]
     options = {"operator": lambda x: gain[0] * x, "method": "cgls", "noise": 0.1}
 
-    def interrupted(*arguments, first):
+    def interrupted(*arguments, first=None):
+        if first is None:  # an item that identifies the function, and no chunk
+            return solve_chunk(*arguments)
         started.append(first)
         if started == [0, 2, 4]:
             raise KeyboardInterrupt

@@ -186,9 +186,7 @@ class Posterior:
             return np.array([as_array(value, "The function's value") for value in values], float)
 
         solved = np.flatnonzero(self._solved).tolist()
-        if not solved:
-            return Estimate(np.full((len(mean), samples), np.nan), 1)
-        found = np.stack([evaluate(item) for item in solved])
+        found = np.stack([evaluate(item) for item in solved]) if solved else np.empty((0, samples))
         values = np.full((len(mean), *found.shape[1:]), np.nan)
         values[solved] = found
         return Estimate(values, 1) if self.layout.many else Estimate(values[0], 0)

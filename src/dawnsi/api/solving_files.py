@@ -125,15 +125,11 @@ def solve_files(
     results.protect(inputs, [output / name for name in replaced])
 
     store = ChunkStore(output)
-    try:
-        streamed = stream(run, stack, wanted.outputs(), store, progress, notify)
-        if streamed is None:
-            return None
-        if not force:
-            check_refusals(summary.verdicts_of(streamed.facts))
-    except InputError:
-        store.discard()
-        raise
+    streamed = stream(run, stack, wanted.outputs(), store, progress, notify)
+    if streamed is None:
+        return None
+    if not force:
+        check_refusals(summary.verdicts_of(streamed.facts))
     about = {"files": written, "level": level, "seed": seed, "noise_from": _noise_from(noise)}
     report = summary.report(plan, streamed.facts, about)
     with io.new_folder(output, overwrite, replaced) as draft:

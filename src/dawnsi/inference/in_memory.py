@@ -11,13 +11,14 @@ from dawnsi.calibration import Verdict
 from dawnsi.errors import NotApplicableError
 from dawnsi.inference import pipeline
 from dawnsi.inference.channels import ByChannel
+from dawnsi.inference.missing_items import WithMissingItems, with_values
 from dawnsi.inference.plan import Options, Plan
 from dawnsi.inference.solution import BatchSolution
 from dawnsi.inference.solver import Solver
 from dawnsi.inference.stack import Stack
 from dawnsi.io import Signal
 from dawnsi.layout import Layout, as_array
-from dawnsi.posterior import Posterior
+from dawnsi.posterior import Posterior, Solution
 from dawnsi.progress import Progress, no_progress
 
 _SMALLEST_TILE = 2**12  # pixels
@@ -55,13 +56,14 @@ def solve_chunk(
     plan = run.plan
     signal = plan.signal
     layout = layout.for_size(len(signal.shape), signal.channels, plan.measured.channels)
-    while True:
-        try:
-            solved = run.batches(measurements)
-            solution = BatchSolution(run.plan, measurements, layout, solved, progress)
-            break
-        except torch.OutOfMemoryError:
-            run = run.with_options(_smaller_tiles(run.plan))
+    items = plan.items_of(measurements)
+    present = with_values(items)
+    solution: Solution
+    if present.all():
+        solution = _solution(run, items, layout, progress)
+    else:
+        inner = _solution(run, items[present], layout, progress) if present.any() else None
+        solution = WithMissingItems(plan, inner, present, items.dtype)
     joined = ByChannel(solution, signal.channels) if plan.by_channel else solution
     return Posterior(joined, layout, template, plan.solver.operator, first)
 
@@ -78,6 +80,17 @@ def check_refusals(verdicts: list[Verdict]) -> None:
         f"The model does not apply to {which}. {refused[0].reason} To go on regardless, use "
         "--force (force=True)."
     )
+
+
+def _solution(
+    run: pipeline.Run, items: np.ndarray, layout: Layout, progress: Progress
+) -> BatchSolution:
+    """In smaller tiles, if the memory runs out."""
+    while True:
+        try:
+            return BatchSolution(run.plan, items, layout, run.batches(items), progress)
+        except torch.OutOfMemoryError:
+            run = run.with_options(_smaller_tiles(run.plan))
 
 
 def _smaller_tiles(plan: Plan) -> Options:

@@ -12,6 +12,7 @@ from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape
 from dawnsi.hardware import CPU
 from dawnsi.inference import tiling
+from dawnsi.inference.missing_items import has_values
 from dawnsi.inference.plan import Options, Plan
 from dawnsi.inference.scale import rough_normalisation
 from dawnsi.inference.solver import Solver
@@ -34,6 +35,7 @@ def resolve(
     measured = Space.of(measurements)
     if signal is not None:
         return Plan(solver, options, measured, signal)
+    _first_with_values(measurements)
     use_windows = solver.operator.local and tiling.is_large(measured.shape)
     sample = functools.cache(functools.partial(sample_values, measurements, use_windows))
     operator = solver.operator.resolve(measured, solver.fixed_domain, sample)
@@ -47,12 +49,21 @@ def resolve(
 def sample_values(measurements: Any, use_windows: bool = False) -> torch.Tensor:
     """A few items from all through the stack, or windows of its first, with gaps filled in."""
     if use_windows:
-        measurements = tiling.windows(measurements[0:1][0])
+        measurements = tiling.windows(_first_with_values(measurements)[0])
     places = np.linspace(0, len(measurements) - 1, _SAMPLED_ITEMS + 2)[1:-1]
     chosen = np.unique(places.round().astype(int))
-    some = np.concatenate([measurements[item : item + 1] for item in chosen])
+    items = [measurements[item : item + 1] for item in chosen]
+    some = np.concatenate([*filter(has_values, items)] or [_first_with_values(measurements)])
     values = rough_normalisation(some).normalise(some, CPU)
     return grids.fill(values, values.isfinite())
+
+
+def _first_with_values(measurements: Any) -> np.ndarray:
+    """The first item that is not all NaN, as (1, C, *spatial). There must be one."""
+    for index in range(len(measurements)):
+        if has_values(item := measurements[index : index + 1]):
+            return item
+    raise InputError("The measurement is missing altogether: all its values are NaN.")
 
 
 def _signal_space(solver: Solver, measured: Space) -> Space:

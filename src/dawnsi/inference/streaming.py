@@ -1,26 +1,31 @@
 """Solve a stack a chunk at a time, so that it need not fit in memory and can be resumed."""
 
-import hashlib
-import marshal
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-import dawnsi
-from dawnsi import distributed, memory
+from dawnsi import distributed
 from dawnsi.hardware import runs
 from dawnsi.inference.chunk_store import Chunk, ChunkStore
+from dawnsi.inference.identity import (
+    declared_identity,
+    digest,
+    observed_identity,
+    runs_outside_code,
+)
 from dawnsi.inference.in_memory import check_refusals, solve_chunk
 from dawnsi.inference.pipeline import Run
 from dawnsi.inference.plan import Plan
 from dawnsi.inference.stack import Stack
 from dawnsi.posterior import Posterior
-from dawnsi.progress import Progress, part_of
+from dawnsi.progress import Progress, no_progress, part_of
 
 CHUNK_VALUES = 2**23
 _SLOW_METHOD = 16  # a method that is not quick gets chunks that are this much smaller
+_MOST_PROBES = 3  # items that are solved to identify code from outside dawnsi
 
 
 class Outputs(NamedTuple):
@@ -52,31 +57,41 @@ def stream(
     """Solve every chunk that the store lacks. Of several processes, only the first gets results."""
     plan = run.plan
 
-    def solve(items: slice, progress: Progress) -> Chunk:
+    def solve(items: slice, progress: Progress) -> tuple[Chunk, bool]:
+        """Also says whether any item was refused."""
         measurements = stack[items]
         posterior = solve_chunk(run, measurements, stack.layout, progress, first=items.start)
         if len(measurements) == len(stack) and not plan.options.force:
             check_refusals(posterior.verdicts)  # before the work of sampling
-        return outputs.extract(posterior, measurements, stack.names[items])
+        chunk = outputs.extract(posterior, measurements, stack.names[items])
+        return chunk, posterior.verdict.status == "refused"
 
-    chunks = runs(len(stack), _chunk_size(plan, outputs.weight))
+    def with_refusals(key: str) -> str:
+        """The key of a chunk that has refused items. Only there does `force` change the results."""
+        return digest(key, plan.options.force)
+
+    size = _chunk_size(plan, outputs.weight)
+    chunks = runs(len(stack), size)
     if len(chunks) == 1:
         if distributed.rank():
             return None
-        arrays, facts = solve(chunks[0], progress)
+        (arrays, facts), _ = solve(chunks[0], progress)
         return Streamed([facts], lambda name, axis: arrays[name])
 
-    shared = _digest(_solver_identity(plan), plan.options, *outputs.identity, stack.layout)
-    own = {
-        _digest(shared, items, stack.names[items], stack[items]): items
+    shared = _identity(run, stack, outputs, size)
+    wanted = {
+        digest(shared, items, stack.names[items], stack[items]): items
         for items in chunks[distributed.rank() :: distributed.size()]
     }
-    if done := sum(map(store.has, own)):
-        notify(f"Going on: {done} of {len(own)} parts were done by an earlier run.")
-    for number, (key, items) in enumerate(own.items()):
-        if not store.has(key):
-            store.put(key, solve(items, part_of(progress, number, len(own))))
+    done = {key for key in wanted if store.has(key) or store.has(with_refusals(key))}
+    if done:
+        notify(f"Going on: {len(done)} of {len(wanted)} parts were done by an earlier run.")
+    for number, (key, items) in enumerate(wanted.items()):
+        if key not in done:
+            chunk, refused = solve(items, part_of(progress, number, len(wanted)))
+            store.put(with_refusals(key) if refused else key, chunk)
 
+    own = {key if store.has(key) else with_refusals(key): items for key, items in wanted.items()}
     keyed = [pair for share in distributed.gather(own) for pair in share.items()]
     if distributed.rank():
         return None
@@ -95,31 +110,16 @@ def _chunk_size(plan: Plan, weight: int) -> int:
     return size // plan.batch_size * plan.batch_size or size
 
 
-def _solver_identity(plan: Plan) -> str:
-    """A digest of the method's code, settings and weights, and of what the operator does."""
-    solver = plan.solver
-    operator = solver.operator
-    behaviour: Any = operator.settings()
-    if operator.external:
-        behaviour = operator.fingerprint(operator.domain or plan.signal)
-    tensors = [*solver.method.state_dict().values(), *solver.calibration.state_dict().values()]
-    return _digest(
-        dawnsi.__version__,
-        marshal.dumps(type(solver.method).infer.__code__, 2),
-        (solver.method.name, solver.settings, solver.training, plan.by_channel),
-        (operator.spec(), behaviour),
-        *(tensor.cpu().float().numpy() for tensor in tensors),
-    )
+def _identity(run: Run, stack: Stack, outputs: Outputs, chunk_size: int) -> str:
+    """A digest of all that decides a chunk's results, but its measurements and `force`."""
+    parts = [declared_identity(run.plan), *outputs.identity, stack.layout]
+    if runs_outside_code(run.plan.solver):
+        forced = run.with_options(replace(run.plan.options, force=True))
 
+        def solve(items: slice) -> Chunk:
+            measurements = stack[items]
+            posterior = solve_chunk(forced, measurements, stack.layout, no_progress)
+            return outputs.extract(posterior, measurements, stack.names[items])
 
-def _digest(*parts: Any) -> str:
-    """Of arrays by their values, and of all else by its `repr`."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(repr((part.shape, part.dtype)).encode())
-            for slab in memory.slabs(part):
-                digest.update(slab.tobytes())
-        else:
-            digest.update(repr(part).encode())
-    return digest.hexdigest()[:32]
+        parts.append(observed_identity(stack, solve, min(1 + chunk_size // 8, _MOST_PROBES)))
+    return digest(*parts)

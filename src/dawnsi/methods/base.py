@@ -95,6 +95,11 @@ class Method(nn.Module, ABC):
         """
 
     @property
+    def external(self) -> bool:
+        """Whether its class comes from outside dawnsi."""
+        return not type(self).__module__.startswith("dawnsi.")
+
+    @property
     def adjustable(self) -> tuple[str, ...]:
         """The settings that can change at the time of solving."""
         return tuple(x.name for x in dataclasses.fields(self.settings))

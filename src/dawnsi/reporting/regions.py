@@ -51,8 +51,12 @@ def region_summary(
         return np.squeeze([inside.mean(1), (inside > (threshold or 0)).sum(1)])
 
     both = posterior.statistic(quantities, samples, seed)
-    mean = Estimate(both.values.take(0, both.axis + 1), both.axis)
-    area = Estimate(both.values.take(1, both.axis + 1), both.axis)
+    values = both.values
+    if values.ndim == both.axis + 1:  # every item was refused, so none showed the quantities' shape
+        refused = single.from_batch(posterior.layout.to_batch(posterior.mean)[:1])
+        values = np.full((*values.shape, *quantities(refused).shape), np.nan)
+    mean = Estimate(values.take(0, both.axis + 1), both.axis)
+    area = Estimate(values.take(1, both.axis + 1), both.axis)
     summary: dict[str, Any] = {
         "pixels": int(mask.sum()),
         "samples": samples,

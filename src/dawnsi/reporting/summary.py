@@ -10,6 +10,7 @@ import numpy as np
 
 from dawnsi.calibration import Verdict
 from dawnsi.evaluation.figures import Panel, gallery, span_of
+from dawnsi.inference.missing_items import has_values
 from dawnsi.inference.plan import Plan
 from dawnsi.posterior import Posterior
 from dawnsi.reporting.regions import joined_regions
@@ -23,7 +24,7 @@ def item_summaries(
     """`measured` is (N, C, *spatial)."""
     many = posterior.layout.many
     details = {name: (x if many else x[None]).tolist() for name, x in posterior.details.items()}
-    if not np.any(details["gain"]):
+    if not np.nan_to_num(details["gain"]).any():
         del details["gain"], details["read"]
     noise = np.atleast_1d(posterior.noise).tolist()
     missing = np.isnan(measured).sum(tuple(range(1, measured.ndim))).tolist()
@@ -71,7 +72,8 @@ def draw_overview(
     items = summary["measurements"]
     rows = []
     forced = summary["verdict"]["forced"]
-    solved = (i for i, item in enumerate(items) if forced or item["status"] != "refused")
+    shown = (i for i, item in enumerate(items) if forced or item["status"] != "refused")
+    solved = (i for i in shown if has_values(batches[0][i]))
     for _, number in zip(range(_OVERVIEW_ROWS), solved, strict=False):
         (mean, *bars) = (x[number] for x in batches)
         item = items[number]
