@@ -85,8 +85,9 @@ class Posterior:
         std: The RMS error to expect at each pixel, or None from a method with no uncertainty.
         noise: The noise's standard deviation, as stated or estimated; for many, one each.
         details: What else was found, by name: the photon noise's "gain" and "read", a method's
-            "steps", and an operator's unknown "parameters". Where channels are solved one by one,
-            each has a value for every channel, and "channel_noise" gives their noise.
+            "steps", an operator's unknown "parameters", and "noise_capped" where a model limits the
+            estimate. Where channels are solved one by one, each has a value for every channel, and
+            "channel_noise" gives their noise.
         operator: The operator, with all that it left to the measurement resolved.
         verdicts: Whether the model applies, for each measurement. The results of one that was
             refused are NaN, unless the solve was forced.

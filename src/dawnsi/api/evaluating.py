@@ -16,6 +16,7 @@ from dawnsi.errors import InputError
 from dawnsi.evaluation import LEVELS, Case, Diagnostics, Evaluation, Reference
 from dawnsi.hardware import check_seed
 from dawnsi.inference.in_memory import solve_array
+from dawnsi.inference.limits import shows_noise
 from dawnsi.inference.plan import Options
 from dawnsi.inference.solver import Solver
 from dawnsi.inputs import as_batches, as_signals, as_vectors, signal_ndim
@@ -244,7 +245,9 @@ class _Trial:
             measurement = np.stack([self.given[index] for index in group])
         else:
             measurement = measure(truth, solver.operator, noise, self.seed, group)
-        can_estimate = solver.operator.gridded or solver.method.likelihood_free
+        can_estimate = solver.method.likelihood_free or shows_noise(
+            solver.operator, truth.shape[2:], solver.device
+        )
         options = Options(None if can_estimate else noise, force=True)
         axes = "SC" + SPATIAL[2 - measurement.ndim :]
         return truth, measurement, solve_array(solver, measurement, options, axes)

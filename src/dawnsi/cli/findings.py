@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dawnsi.cli.console import note
+from dawnsi.specs import spec_value
 
 _QUANTITIES = {
     "noise": "Noise std",
@@ -32,8 +33,19 @@ def _tell_quantities(summary: dict[str, Any]) -> None:
         if np.isfinite(values).any():
             medians = np.ravel(np.ma.median(np.ma.masked_invalid(values), axis=0))
             by_channel = ", by channel" if len(medians) > 1 else ""
-            source = f" ({summary['noise_from']})" if name == "noise" else ""
+            source = f" ({_noise_source(summary)})" if name == "noise" else ""
             note(f"{label}{by_channel}: {', '.join(f'{x:.3g}' for x in medians)}{source}")
+
+
+def _noise_source(summary: dict[str, Any]) -> str:
+    source = summary["noise_from"]
+    items = summary["measurements"]
+    if capped := sum(item.get("noise_capped", False) for item in items):
+        return (
+            f"{source}, capped at the model's limit in {capped} of {len(items)}. State it if you "
+            "can: --noise"
+        )
+    return "as stated" if isinstance(spec_value(source), int | float) else source
 
 
 def _tell_verdicts(summary: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from dawnsi.calibration import Limits, Statistics
 from dawnsi.calibration.checks import Findings, run_checks
 from dawnsi.calibration.orientation import upside_down
 from dawnsi.calibration.statistics import predicted_measurement, residual_excess
+from dawnsi.inference.limits import range_of_measurements
 from dawnsi.inference.plan import Plan
 from dawnsi.inference.prepare import Prepared, sigma_cap
 from dawnsi.linalg import item_mean, item_range
@@ -74,9 +75,7 @@ def _limits(plan: Plan, prepared: Prepared) -> Limits:
     if plan.solver.scale_invariant and noise:
         noise = noise.in_units_of(1 / (units.high - units.low))
     elif training and not measured_range and operator.linear and operator.gridded:
-        flat = [float(x) for x in prepared.estimator.flat.aminmax()]
-        ends = np.outer([units.low, units.high], flat)
-        measured_range = (float(ends.min()), float(ends.max()))
+        measured_range = range_of_measurements(prepared.problem, prepared.estimator.flat)
     return Limits(
         noise,
         units,

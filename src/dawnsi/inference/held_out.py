@@ -13,6 +13,7 @@ from dawnsi.calibration.conformal import conformal_quantiles, scale_gains
 from dawnsi.calibration.tables import PLACES
 from dawnsi.hardware import CPU, chunks
 from dawnsi.inference import pipeline
+from dawnsi.inference.limits import shows_noise
 from dawnsi.inference.plan import Options
 from dawnsi.inference.solver import Solver
 from dawnsi.linalg import interpolate, item_mean, per_item
@@ -130,7 +131,8 @@ def _stated_noise(
     solver: Solver, held_out: Simulator, batch: Batch, level: Noise | None
 ) -> Noise | np.ndarray | None:
     """What a user of this model would state. Wherever it can be, the noise is estimated."""
-    if solver.method.likelihood_free or not solver.operator.gridded:
+    can_estimate = shows_noise(solver.operator, held_out.patch, held_out.device)
+    if solver.method.likelihood_free or not can_estimate:
         if level is None:
             return None
         return batch.sigma.cpu().double().numpy() * held_out.normalisation.std

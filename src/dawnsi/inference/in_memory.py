@@ -13,6 +13,7 @@ from dawnsi.inference import pipeline
 from dawnsi.inference.channels import ByChannel
 from dawnsi.inference.missing_items import WithMissingItems, with_values
 from dawnsi.inference.plan import Options, Plan
+from dawnsi.inference.prepare import sigma_cap
 from dawnsi.inference.solution import BatchSolution
 from dawnsi.inference.solver import Solver
 from dawnsi.inference.stack import Stack
@@ -64,6 +65,10 @@ def solve_chunk(
     else:
         inner = _solution(run, items[present], layout, progress) if present.any() else None
         solution = WithMissingItems(plan, inner, present, items.dtype)
+    cap = sigma_cap(plan)
+    if cap is not None and plan.solver.training:
+        highest = float(cap) * plan.solver.training.normalisation.std
+        solution.details["noise_capped"] = np.isclose(solution.noise, highest, rtol=1e-5, atol=0)
     joined = ByChannel(solution, signal.channels) if plan.by_channel else solution
     return Posterior(joined, layout, template, plan.solver.operator, first)
 

@@ -12,6 +12,7 @@ from dawnsi.errors import InputError, format_shape
 from dawnsi.fourier import Shape
 from dawnsi.hardware import CPU
 from dawnsi.inference import tiling
+from dawnsi.inference.limits import shows_noise
 from dawnsi.inference.missing_items import has_values
 from dawnsi.inference.plan import Options, Plan
 from dawnsi.inference.scale import rough_normalisation
@@ -43,6 +44,8 @@ def resolve(
         raise InputError(cause)
     solver = Solver(solver.method.bound_to(operator), operator, solver.calibration, solver.training)
     signal = _signal_space(solver, measured)
+    if options.estimates_noise:
+        _check_noise_shows(solver, signal)
     return Plan(solver, options, measured, signal, _by_channel(solver, measured, sample))
 
 
@@ -109,6 +112,17 @@ def _check_size(solver: Solver, found: Shape, trained: Shape) -> None:
         raise InputError(
             f"This {solver.method.name} model solves only the size that it trained on, "
             f"{format_shape(trained)}, not {format_shape(found)}."
+        )
+
+
+def _check_noise_shows(solver: Solver, signal: Space) -> None:
+    operator = solver.operator
+    if solver.method.likelihood_free or not operator.gridded:
+        return
+    if not shows_noise(operator, signal.shape, solver.device):
+        raise InputError(
+            f"The noise cannot be told from the signal: through {operator.spec()}, a signal of "
+            f"{format_shape(signal.shape)} is strong at every frequency. State it: --noise."
         )
 
 

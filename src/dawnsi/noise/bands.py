@@ -69,6 +69,12 @@ class Bands:
             kept = _KEPT[operator] = dict(list(kept.items())[-3:]) | {key: cls(operator, *key)}
         return kept[key]
 
+    @property
+    def quiet_share(self) -> float:
+        """A natural scene's power in the `quietest` bands, over its mean power in all."""
+        mean = (self._strength * self.sizes).sum() / self.sizes.sum()
+        return float(self.quietest(self._strength[None])[0] / mean)
+
     def power(self, measurement: Tensor) -> Tensor:
         """The mean square in each band: (N, C, *spatial) → (N, bands)."""
         return self._average(self._energy(measurement))

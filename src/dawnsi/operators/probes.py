@@ -1,4 +1,4 @@
-"""Learn about an operator by trying it on seeded inputs. All of it runs on the CPU."""
+"""Learn about an operator by trying it on seeded inputs. Those are made on the CPU."""
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from dawnsi.operators.space import Space
 _SCALES = (1e-9, 1e-3, 1e3, 1e9)
 _PROJECTIONS = 8
 _MIN_GRID_VALUES = 16
+_ROW_SEARCHES = 2
 
 
 def white_noise(number: int, space: Space, seed: int = 0) -> Tensor:
@@ -52,6 +53,41 @@ def has_gridded_range(forward: LinearMap, domain: Space) -> bool:
     if measured[0, 0].numel() < _MIN_GRID_VALUES:
         return False
     return bool(measured.diff().square().mean() < measured.square().mean())
+
+
+@torch.no_grad()
+def wraps(forward: LinearMap, domain: Space) -> bool:
+    """Whether a local operator joins opposite borders: it mixes pixels, and commutes with rolls."""
+    axes = tuple(range(2, 2 + len(domain.shape)))
+    signal = white_noise(1, domain)
+    measured = forward(signal)
+    if measured.shape[2:] != signal.shape[2:]:
+        return False
+    shift = (1,) * len(axes)
+    gap = forward(signal.roll(shift, axes)) - measured.roll(shift, axes)
+    corner = torch.zeros_like(signal)
+    corner.flatten(2)[..., 0] = signal.flatten(2)[..., 0]
+    spread = forward(corner).flatten(2)
+    mixes = spread[..., 1:].norm() > 1e-4 * spread.norm()
+    return bool(mixes and gap.norm() < 1e-4 * measured.norm())
+
+
+@torch.no_grad()
+def extreme_measurement(
+    forward: LinearMap, adjoint: LinearMap, start: Tensor, low: float, high: float
+) -> float:
+    """About the greatest measured value that any signal between `low` and `high` can give.
+
+    Row i of A gives most where x is `high` at its positive entries, and `low` at the others. The
+    signs of `start` pick the first x, and each x picks the next row. The result is attained, so it
+    is never too high. It runs on the device of `start`.
+    """
+    measured = forward(torch.where(start > 0, high, low))
+    for _ in range(_ROW_SEARCHES):
+        row = torch.zeros(measured.numel(), device=measured.device)
+        row[measured.argmax()] = 1
+        measured = forward(torch.where(adjoint(row.view(measured.shape)) > 0, high, low))
+    return float(measured.max())
 
 
 def fingerprint(response: Tensor) -> list[float]:
