@@ -14,6 +14,7 @@ from dawnsi.calibration import Widening
 from dawnsi.errors import InputError
 from dawnsi.hardware import upload
 from dawnsi.inference import scale, tiling
+from dawnsi.inference.limits import shows_noise
 from dawnsi.inference.plan import Plan
 from dawnsi.noise import NoiseEstimate, NoiseEstimator, mask_hot_pixels
 from dawnsi.normalisation import Normalisation
@@ -86,7 +87,7 @@ def prepare_tile(plan: Plan, raw: np.ndarray, fitted: Fitted, tile: tiling.Tile)
     """The problem for one tile of the measurements `raw`, as their first inference fitted it."""
     normalisation = fitted.normalisation
     is_cut = plan.tiling.is_cut
-    operator = plan.tiling.open_operator if is_cut else plan.solver.operator
+    operator = plan.tiling.operator_for(tile) if is_cut else plan.solver.operator
     operator = _normalised(plan, operator, normalisation)
     part = tile.cut(raw)
     shape = part.shape[2:] if is_cut else plan.signal.shape
@@ -166,7 +167,8 @@ def _noise(
 
     zero = units.zero(estimator.flat)
     stated = stated and stated.in_units_of(units.std)
-    if stated and stated.relative and stated.is_complete and estimator.operator.gridded:
+    readable = shows_noise(estimator.operator, estimator.shape, estimator.device)
+    if stated and stated.relative and stated.is_complete and readable:
         # A share refers to the clean measurement's range, which a first estimate stands in for.
         first, _ = estimator.estimate(pooled, zero, None)
         clean = _denoised(plan, _problem(plan, estimator, units, values, first))

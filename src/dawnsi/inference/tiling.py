@@ -11,6 +11,7 @@ import torch
 from dawnsi import memory
 from dawnsi.fourier import Shape
 from dawnsi.operators import Operator
+from dawnsi.operators.cut import REACH, continued
 
 Box = Any  # one slice an axis
 _ALIGN = 8  # so that a network folds each tile's pixels as it does those of the whole
@@ -58,6 +59,8 @@ class Tiling(NamedTuple):
         if can_cut and math.prod(shape) > pixels:
             open_operator = operator.for_tiles()
             margin = open_operator.scene_margin(len(shape))
+            if operator.external and operator.periodic:  # so that tiles read round the border
+                margin = tuple(max(m, REACH) for m in margin)
             parts = list(tiles(shape, pixels, receptive_field, margin, operator.periodic))
             return cls(parts, True, uses_windows, open_operator)
         box = tuple(slice(0, n) for n in shape)
@@ -68,6 +71,15 @@ class Tiling(NamedTuple):
     def is_whole(self) -> bool:
         """Whether one inference serves both the checks and the result."""
         return not self.is_cut and not self.uses_windows
+
+    def operator_for(self, tile: Tile) -> Operator:
+        """`open_operator`, with the boundary of the user's own kept to the picture's border."""
+        operator = self.open_operator
+        if not operator.external or operator.periodic:
+            return operator
+        ends = [place.stop - 1 for place in self.tiles[-1].place]
+        cuts = [(bool(x[0] > 0), bool(x[-1] < end)) for x, end in zip(tile.read, ends, strict=True)]
+        return continued(operator, cuts)
 
     def in_view(self, tile: Tile, signals: np.ndarray) -> np.ndarray:
         """The part of (..., *spatial) that a method's result for this tile covers."""

@@ -17,7 +17,7 @@ from dawnsi.operators import probes
 from dawnsi.operators.bridge import Bridge
 from dawnsi.operators.space import Space
 from dawnsi.operators.sparse import apply_linear
-from dawnsi.operators.system import NormalEquations, System, circulant_gram
+from dawnsi.operators.system import Mirrored, NormalEquations, System, circulant_gram
 from dawnsi.registry import DERIVED_OPERATORS
 
 _MAX_ADJOINT_ERROR = 0.25
@@ -66,7 +66,9 @@ class Operator(nn.Module, ABC):
     """The word that starts its spec."""
 
     linear = True
+    """Whether the measurement is a linear function of the signal, so that `adjoint` exists."""
     differentiable = True
+    """Whether autograd can take the gradient of `forward`, as `map` and `langevin` need."""
     local = False
     """Whether the measurement has the signal's size, and depends on only the nearby signal.
 
@@ -87,7 +89,7 @@ class Operator(nn.Module, ABC):
     is_family = False
     """Whether it stands for many operators, of which training draws one for each batch."""
     has_approximate_inverse = False
-    """Whether it provides `approximate_inverse`."""
+    """Whether it provides `approximate_inverse`, which the method `fbp` calls."""
     domain: Space | None = None
     """The signals that it takes, once `with_domain` has fixed them."""
     range: Space | None = None
@@ -149,6 +151,8 @@ class Operator(nn.Module, ABC):
         twin.forward = lambda signal: apply_linear(signal, forward, adjoint)  # type: ignore[method-assign]
         twin.adjoint = lambda measurement: apply_linear(measurement, adjoint, forward)  # type: ignore[method-assign]
         twin.gridded = self.gridded and (self.local or probes.has_gridded_range(forward, domain))
+        if self.external and self.local and not self.periodic and probes.wraps(forward, domain):
+            vars(twin)["periodic"] = True
         return twin
 
     def resolve(self, measured: Space, domain: Space | None, sample: Sample) -> "Operator":
@@ -227,7 +231,10 @@ class Operator(nn.Module, ABC):
         """A, Aᵀ and a filter close to AᵀA, for signals of `shape` on the device of `like`."""
         domain = Space(self.signal_channels(), shape)
         spectrum = functools.partial(circulant_gram, self, self.adjoint, domain, like)
-        return System(self, self.adjoint, shape, shape, spectrum)
+        mirrored = None
+        if self.external and self.local and not (self.periodic or self.filtering):
+            mirrored = Mirrored.of(self, self.adjoint, domain, like)
+        return System(self, self.adjoint, shape, shape, spectrum, mirrored=mirrored)
 
     def normal_equations(
         self, measurement: Tensor, signal_to_noise: Callable[[Shape], Tensor]

@@ -48,6 +48,8 @@ class System:
     """Computes `gram`, which not every solver needs."""
     exact: bool = False
     """Whether `gram` is known to bound AᵀA from above."""
+    mirrored: "Mirrored | None" = None
+    """What a prior in Fourier form must solve in its place, if that prior is not to wrap round."""
 
     @functools.cached_property
     def gram(self) -> Tensor:
@@ -62,6 +64,50 @@ class System:
     def crop(self, scene: Tensor) -> Tensor:
         """The signal within a scene on the grid."""
         return fourier.crop(scene, self.shape)
+
+
+class Mirrored(System):
+    """A system on the signal and its mirror images, which make a periodic scene with no jumps.
+
+    A prior in Fourier form then ties no border to the opposite one, which for a tile is a line
+    through the middle of the picture. `adjoint` gives every image the whole of Aᵀb, so that the
+    measurement counts as often as the prior does.
+    """
+
+    @classmethod
+    def of(cls, forward: LinearMap, adjoint: LinearMap, domain: Space, like: Tensor) -> "Mirrored":
+        doubled = Space(domain.channels, tuple(2 * n for n in domain.shape))
+        return cls(
+            lambda scene: forward(_folded(scene)),
+            lambda measurement: _unfolded(adjoint(measurement)),
+            doubled.shape,
+            domain.shape,
+            lambda: _even(circulant_gram(forward, adjoint, doubled, like)),
+        )
+
+    def crop(self, scene: Tensor) -> Tensor:
+        return _folded(scene)
+
+
+def _unfolded(signal: Tensor) -> Tensor:
+    for axis in range(2, signal.ndim):
+        signal = torch.cat([signal, signal.flip(axis)], axis)
+    return signal
+
+
+def _folded(scene: Tensor) -> Tensor:
+    """The mean of the mirror images."""
+    for axis in range(2, scene.ndim):
+        first, second = scene.chunk(2, axis)
+        scene = (first + second.flip(axis)) / 2
+    return scene
+
+
+def _even(spectrum: Tensor) -> Tensor:
+    """A half spectrum, averaged over the signs of its frequencies."""
+    for axis in range(spectrum.ndim - 1):
+        spectrum = (spectrum + spectrum.flip(axis).roll(1, axis)) / 2
+    return spectrum
 
 
 def impulse_gram(forward: LinearMap, adjoint: LinearMap, grid: Shape, like: Tensor) -> Tensor:

@@ -76,18 +76,24 @@ def best_plane(problem: Problem, system: System) -> tuple[Tensor, Tensor]:
     borders.
     """
     scene, residual = best_constant(problem)
-    if system.grid == system.shape or not problem.operator.local:
+    operator = problem.operator
+    has_borders = system.grid != system.shape or system.mirrored is not None
+    if not (has_borders and operator.local):
         return scene, residual
-    axes = tuple(range(2, residual.ndim))
+    channels = 1 if operator.channelwise else problem.channels
+    axes = tuple(range(2 if operator.channelwise else 1, residual.ndim))
+    flat = residual.new_ones(())
+    if operator.external:
+        flat = system.forward(residual.new_ones(1, channels, *system.grid))
     for axis, (length, n, end) in enumerate(
         zip(system.grid, system.shape, system.ends, strict=True)
     ):
         index = torch.arange(length).to(residual)
         position = (index - length).where(index > end, index)  # the rest lies before the frame
-        ramp = (position - (n - 1) / 2).reshape(-1, *[1] * (len(axes) - 1 - axis))
-        measured = system.forward(ramp.expand(1, 1, *system.grid))
-        offset = measured.mean()
-        measured = measured - offset
+        ramp = (position - (n - 1) / 2).reshape(-1, *[1] * (len(system.grid) - 1 - axis))
+        measured = system.forward(ramp.expand(1, channels, *system.grid))
+        offset = (measured * flat).mean() / flat.square().mean().clamp(min=1e-30)
+        measured = measured - offset * flat
         slope = (residual * measured).sum(axes, keepdim=True) / (measured.square().sum() + 1e-30)
         scene = scene + slope * (ramp - offset)
         residual = residual - slope * measured

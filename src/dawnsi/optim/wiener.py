@@ -40,7 +40,8 @@ class WienerFit:
             self.hyperparameters["signal power"] = self._signal_power()
         strength = self.hyperparameters["signal power"] / (weight * problem.sigma[:, None].square())
         natural = fourier.natural_spectrum(self.system.grid, residual.device)
-        self.signal_to_noise = strength.reshape(*strength.shape, *[1] * natural.ndim) * natural
+        self._strength = strength.reshape(*strength.shape, *[1] * natural.ndim)
+        self.signal_to_noise = self._strength * natural
 
     @functools.cached_property
     def scene(self) -> Tensor:
@@ -53,7 +54,12 @@ class WienerFit:
             data = problem.operator.normal_equations(self._residual, lambda grid: ratio).data
             gain = ratio / (ratio * self.system.gram + 1)
             estimate = fourier.irfft(data * gain, self.system.grid)
-        if estimate is None or problem.weights is not None:
+        if mirrored := self.system.mirrored:
+            ratio = self._strength * fourier.natural_spectrum(mirrored.grid, ratio.device)
+            shared = problem.with_shared_weights()
+            step = gaussian_step(mirrored, shared, self._residual, ratio, self._steps)
+            estimate = mirrored.crop(step)
+        elif estimate is None or problem.weights is not None:
             shared = problem.with_shared_weights()
             estimate = gaussian_step(
                 self.system, shared, self._residual, ratio, self._steps, start=estimate

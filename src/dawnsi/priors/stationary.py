@@ -13,6 +13,7 @@ from dawnsi.optim import gaussian_step
 from dawnsi.problem import Problem
 
 _STEPS = 8  # of conjugate gradients, for an operator that is not a filter
+_STEPS_MIRRORED = 16  # enough for tiles to agree at the border
 _STEPS_OFF_GRID = 32  # where the measurement is no picture, and AᵀA is far from any filter
 
 
@@ -95,6 +96,9 @@ class StationaryGaussian(nn.Module):
             else:
                 centred = measurement - operator(self.mean.expand(1, -1, *problem.shape))
             steps = _STEPS if operator.gridded else _STEPS_OFF_GRID
+            if system.mirrored:
+                system = system.mirrored
+                steps = _STEPS_MIRRORED
             shared = problem.with_shared_weights()
             ratios = (signal_to_noise(system.grid) / weight for weight in weights)
             scenes = (gaussian_step(system, shared, centred, ratio, steps) for ratio in ratios)
