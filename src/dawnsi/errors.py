@@ -9,5 +9,9 @@ class NotApplicableError(InputError):
     """The measurement is not one that the model can be trusted on."""
 
 
+class PluginError(InputError):
+    """A plug-in that is needed is missing, or fails to import."""
+
+
 def format_shape(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape))

@@ -7,7 +7,7 @@ is looked up among the entry points of the installed packages, in the group `daw
 import functools
 from typing import TYPE_CHECKING, Any
 
-from dawnsi.errors import InputError
+from dawnsi.errors import InputError, PluginError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -44,9 +44,10 @@ class Registry(dict[str, Any]):
         """The entry with this name, which must exist."""
         entry = self.find(name)
         if entry is None:
-            raise InputError(
-                f"There is no {self.kind} '{name}'. Choose from: {', '.join(self.names())}. If it "
-                "is a plug-in, install its package or call dawnsi.register."
+            raise PluginError(
+                f"There is no {self.kind} '{name}'. If it is a plug-in, install its package, or "
+                f'first call dawnsi.register("{self.kind}", "{name}", ...). The known ones are: '
+                f"{', '.join(self.names())}."
             )
         return entry
 
@@ -62,7 +63,7 @@ def _load(point: "EntryPoint") -> Any:
     try:
         return point.load()
     except Exception as error:  # another package's code may fail in any way
-        raise InputError(f"The plug-in {point.name} ({point.value}) fails: {error}") from error
+        raise PluginError(f"The plug-in {point.name} ({point.value}) fails: {error}") from error
 
 
 OPERATORS = Registry("operator")

@@ -11,6 +11,7 @@ from dawnsi.errors import InputError
 from dawnsi.methods import Learned
 from dawnsi.methods.settings import changed
 from dawnsi.model import Model
+from dawnsi.model.fingerprints import check_fingerprints, fingerprints
 from dawnsi.noise import Noise, NoiseLike
 from dawnsi.normalisation import Normalisation
 from dawnsi.operators import Operator
@@ -92,6 +93,11 @@ def set_up_fine_tuning(
     settings = changed(dataclasses.replace(base.method.settings, patch=patch), _SCHEDULE | changes)
     learner = kind(setup.operator, settings).to(device)
     learner.adopt(base.method)  # type: ignore[operator]
+    # The network was built anew from its name, which another class may have taken since.
+    probed = base.training.signal
+    expected = fingerprints(base.method, probed)
+    expected.pop("method", None)
+    check_fingerprints(learner, probed, expected)
     return setup, learner
 
 

@@ -41,3 +41,5 @@ class ModelMetadata(BaseModel):
     measured_range: tuple[float, float] | None = None
     """The least and the most that training measured, where that does not follow from the
     signals."""
+    fingerprints: dict[str, list[float]] = {}
+    """Of the user's "network" and "method", as they were when the file was written."""

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from dawnsi import hardware
 from dawnsi.boundary import public
 from dawnsi.calibration import Calibration
-from dawnsi.errors import InputError, format_shape
+from dawnsi.errors import InputError, PluginError, format_shape
 from dawnsi.inference.in_memory import solve_array
 from dawnsi.inference.plan import Options
 from dawnsi.inference.solver import Solver, TrainingDomain
@@ -22,6 +22,7 @@ from dawnsi.io import read_model, write_model
 from dawnsi.layout import SPATIAL, Layout
 from dawnsi.methods import Learned, learned_class
 from dawnsi.methods.paper.base import SamplingMethod
+from dawnsi.model.fingerprints import check_fingerprints, fingerprints, plugins_of
 from dawnsi.model.metadata import ModelMetadata
 from dawnsi.operators import Function, Operator, Space
 from dawnsi.operators.storage import rebuild, rebuild_plugin
@@ -140,6 +141,7 @@ class Model(Solver):
         """
         document = self.metadata.model_dump(mode="json")
         document["method"]["settings"] = dataclasses.asdict(self.method.settings)
+        document["fingerprints"] = fingerprints(self.method, self.training.signal)
         write_model(path, self._state().state_dict(), document, overwrite)
 
     @classmethod
@@ -156,7 +158,9 @@ class Model(Solver):
             metadata = ModelMetadata.model_validate(document)
             with torch.random.fork_rng([]):
                 model = cls(_rebuilt(metadata), Calibration(metadata.calibrated_levels), metadata)
-            model._state().load_state_dict(tensors)
+            model._load_weights(tensors)
+        except PluginError as error:
+            raise PluginError(f"{path} needs a plug-in. {error}") from error
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path} does not describe a model that this version can build "
@@ -186,6 +190,20 @@ class Model(Solver):
             "seed": metadata.seed,
             "made by": metadata.made_by,
         }
+
+    def _load_weights(self, tensors: dict[str, Tensor]) -> None:
+        plugins = plugins_of(self.method.name, self.settings)
+        try:
+            self._state().load_state_dict(tensors)
+        except RuntimeError as error:
+            if not plugins:
+                raise
+            named = " and ".join(f"the {kind} '{name}'" for kind, name in plugins.items())
+            raise PluginError(
+                f"Its weights do not fit what is now registered as {named}. Register what it was "
+                "trained with, by dawnsi.register."
+            ) from error
+        check_fingerprints(self.method, self.training.signal, self.metadata.fingerprints)
 
     def _state(self) -> nn.Module:
         return nn.ModuleDict({"method": self.method, "calibration": self.calibration})

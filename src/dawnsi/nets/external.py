@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dawnsi.errors import InputError, format_shape
+from dawnsi.fourier import Shape
 from dawnsi.nets.layers import fold, pad_to_multiple
 from dawnsi.nets.unet import UNetShape
 from dawnsi.registry import NETWORKS
@@ -28,6 +29,8 @@ class ExternalNetwork(nn.Module):
             raise InputError(f"The network {name} must be a torch.nn.Module.")
         self.widths = ((inputs + outputs) * 2**ndim,) * len(shape.widths)
         self._name = name
+        self._inputs = inputs
+        self._scalars = scalars
         self._outputs = outputs
 
     def forward(
@@ -45,6 +48,12 @@ class ExternalNetwork(nn.Module):
         for width in self.widths[1:]:
             features.append(fold(features[-1]).unflatten(1, (-1, width)).mean(1))
         return output, features
+
+    def response(self, shape: Shape) -> Tensor:
+        """Its output for a fixed input of this spatial shape, on the CPU."""
+        generator = torch.Generator().manual_seed(0)
+        x = torch.randn(2, self._inputs, *shape, generator=generator)
+        return self(x, torch.randn(2, self._scalars, generator=generator))[0]
 
     def inner_weights(self) -> list[nn.Parameter]:
         return []
