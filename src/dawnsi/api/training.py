@@ -19,6 +19,7 @@ from dawnsi.boundary import public
 from dawnsi.calibration import Calibration
 from dawnsi.errors import InputError
 from dawnsi.hardware import check_seed, pick_device
+from dawnsi.inference.contract import rehearse
 from dawnsi.inference.held_out import calibration_steps, fit_calibration
 from dawnsi.inference.solver import Solver, TrainingDomain
 from dawnsi.methods import Learned, learned_class
@@ -124,6 +125,8 @@ def train(
             setup = set_up(kind, examples, instrument, level, target, seed, paired, general=general)
             changes = _resumed(earlier, setup.kind) | changes
             learner = setup.kind.untrained(setup.training, budget, recipe == "paper", changes)
+        if learner.external:
+            rehearse(learner, setup.held_out)
         training = setup.training
         domain = Space(training.examples.channels, training.patch)
         stored = storable(setup.operator, domain)

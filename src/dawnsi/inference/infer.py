@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dawnsi.errors import InputError, format_shape
+from dawnsi.inference.contract import checked_result
 from dawnsi.inference.plan import Plan
 from dawnsi.inference.prepare import Fitted, prepare_tile
 from dawnsi.inference.tiling import Tile
@@ -15,24 +15,8 @@ from dawnsi.problem import Problem
 def infer(plan: Plan, problem: Problem) -> Result:
     """The method's result. It may be a plug-in's, so its form is checked."""
     method = plan.solver.method
-    result = method.infer(problem)
-    if not isinstance(result, Result):
-        raise InputError(f"The method {method.name} must return a dawnsi.methods.Result.")
-    if (result.std is not None) != method.has_std:
-        raise InputError(f"The method {method.name} must give a std if, and only if, it has_std.")
-    if plan.tiling.is_whole:
-        expected = (
-            len(problem),
-            1 if plan.by_channel else plan.signal.channels,
-            *plan.signal.shape,
-        )
-        for tensor in (result.mean, result.std):
-            if tensor is not None and getattr(tensor, "shape", None) != expected:
-                raise InputError(
-                    f"The method {method.name} must give tensors of {format_shape(expected)}, "
-                    "(N, C, *spatial)."
-                )
-    return result
+    shape = (len(problem), 1 if plan.by_channel else plan.signal.channels, *plan.signal.shape)
+    return checked_result(method, method.infer(problem), shape if plan.tiling.is_whole else None)
 
 
 def infer_tiles(plan: Plan, raw: np.ndarray, fitted: Fitted) -> Iterator[tuple[Tile, Result]]:

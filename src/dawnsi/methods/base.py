@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor, nn
 
 from dawnsi.errors import InputError
@@ -191,6 +192,17 @@ class Learned(Method, Trainable):
                 "where MODEL may be the word general."
             )
         return ""
+
+    @abstractmethod
+    def loss(self, batch: Batch, step: int, generator: torch.Generator) -> Tensor:
+        """The scalar that training minimises.
+
+        Args:
+            batch: Simulated examples in normalised units: `batch.problem`, and the true
+                `batch.signal`.
+            step: The number of steps taken so far.
+            generator: The source of all random draws, so that a run repeats and resumes exactly.
+        """
 
     def validation_loss(self, batch: Batch) -> Tensor:
         """The mean over items of the squared error in decibels, as PSNR is averaged."""
