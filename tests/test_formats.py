@@ -256,3 +256,9 @@ def test_units_and_calibration_are_applied(tmp_path):
     )
     np.testing.assert_array_equal(read_one(path).array, VOLUME)
     assert read_one(path).metadata.spacing == pytest.approx({"X": 64, "Y": 64, "Z": 300})
+
+
+def test_a_series_is_written_to_tiff_as_one_row(tmp_path):
+    series = np.arange(9, dtype=np.float32)
+    dawnsi.io.write_array(str(tmp_path / "a.tif"), series, "X")
+    np.testing.assert_array_equal(dawnsi.io.read_one(tmp_path / "a.tif").array.ravel(), series)

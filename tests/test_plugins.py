@@ -1,5 +1,6 @@
 """Code from outside the package: operators, methods, priors, networks and file formats."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from dawnsi import registry
 from dawnsi.io import Signal
 from dawnsi.methods import Learned, Method, Result
 from dawnsi.operators import Blur, Mask, Operator, dot_test
+from dawnsi.operators.cut import continued
 
 GREY = discs(204, (12, 12))
 COLOUR = np.moveaxis(discs(612, (12, 12)).reshape(204, 3, 12, 12), 1, -1)
@@ -384,3 +386,191 @@ def test_a_model_file_imports_nothing_that_it_names(part, model_file, tmp_path, 
     with pytest.raises(dawnsi.InputError):
         dawnsi.load(tmp_path / "m").solve(GREY[0])
     assert "named" not in sys.modules
+
+
+class Box(Operator):
+    """A mean over 3×3 pixels, with zeros beyond the border."""
+
+    local = True
+    ndim = 2
+
+    def forward(self, signal):
+        return nn.functional.avg_pool2d(signal, 3, 1, 1)
+
+    def adjoint(self, measurement):
+        return self.forward(measurement)
+
+    def settings(self):
+        return {}
+
+
+class WrappedBox(Box):
+    """It does not say that it is periodic."""
+
+    def forward(self, signal):
+        rows = signal + signal.roll(1, -1) + signal.roll(-1, -1)
+        return (rows + rows.roll(1, -2) + rows.roll(-1, -2)) / 9
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [(Box, "tv"), *itertools.product([Box, WrappedBox], ["wiener", "dawn"])],
+)
+def test_tiles_of_an_own_operator_equal_the_whole_at_the_border(kind, method):
+    truth = 100 + discs(1, (40, 200))[0] / 2 + np.linspace(0, 60, 200)
+    measurement = dawnsi.simulate(truth, kind(), 3)
+    solver = {"method": method}
+    if method == "dawn":
+        solver = {"model": dawnsi.train(GREY, kind(), "1-5", steps=5, settings=SMALL)}
+    whole, tiled = (
+        dawnsi.solve(measurement, kind(), noise=3, tile=side, force=True, **solver).mean
+        for side in (999, 48)
+    )
+    for part in (np.s_[:, :2], np.s_[:, -2:], np.s_[:2], np.s_[-2:], np.s_[:]):
+        assert rms((tiled - whole)[part]) < 0.15 * rms((whole - truth)[part])
+
+
+def test_an_operator_on_a_tile_keeps_its_adjoint():
+    tile = continued(Box().with_domain((12, 12)), [(True, False), (True, True)])
+    x, y = torch.randn(2, 1, 1, 10, 14)
+    assert abs((tile(x) * y).sum() - (x * tile.adjoint(y)).sum()) < 1e-4
+
+
+class Difference(Operator):
+    def __init__(self, weight=1.0):
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, signal):
+        return signal - self.weight * signal.roll(1, -1)
+
+    def adjoint(self, measurement):
+        return measurement - self.weight * measurement.roll(-1, -1)
+
+    def settings(self):
+        return {"weight": self.weight}
+
+
+@pytest.mark.parametrize("weight", [1.0, 0.9])
+def test_an_operator_with_negative_entries_is_refused_only_in_wrong_units(weight):
+    model = dawnsi.train(GREY[:200], Difference(weight), "0-5%", steps=10, settings=SMALL)
+    measurement = dawnsi.simulate(GREY[200:], Difference(weight), "1%")
+    assert model.solve(measurement, "1%").verdict.status != "refused"
+    for factor in (10, 1 / 255):
+        with pytest.raises(dawnsi.NotApplicableError, match="units"):
+            model.solve(factor * measurement, "1%")
+
+
+class Sums(Operator):
+    ndim = 2
+
+    def forward(self, signal):
+        return torch.cat([signal.sum(2), signal.sum(3)], 1)
+
+    def adjoint(self, measurement):
+        return measurement[:, :1, None, :] + measurement[:, 1:, :, None]
+
+    def settings(self):
+        return {}
+
+
+def test_noise_that_cannot_be_told_from_the_signal_is_asked_for():
+    truth = discs(2, (16, 16))
+    measurement = dawnsi.simulate(truth[0], Sums(), 1)
+    with pytest.raises(dawnsi.InputError, match="strong at every frequency"):
+        dawnsi.solve(measurement, Sums(), method="wiener")
+    assert dawnsi.solve(measurement, Sums(), method="wiener", noise=1).noise == pytest.approx(1)
+    assert dawnsi.evaluate(truth, operator=Sums(), method="wiener").metrics["count"] == 2
+
+
+def test_a_capped_estimate_of_the_noise_says_so(run):
+    dawnsi.register("operator", "box", Box)
+    dawnsi.train(GREY, Box(), "1-5", steps=2, settings=SMALL).save("m")
+    np.save("b.npy", [dawnsi.simulate(np.full((12, 12), 99.0), Box(), x) for x in (1, 20)])
+    printed = " ".join(run("solve b.npy --model m --force -o out").split())
+    assert "capped at the model's limit in 1 of 2" in printed
+    assert "5 (as stated)" in run("solve b.npy --model m --noise 5 --force -o stated")
+
+
+def network_with(activation, width=4):
+    class Same(nn.Module):
+        def __init__(self, ndim, inputs, outputs, scalars):
+            super().__init__()
+            self.first, self.last = nn.Conv2d(inputs, width, 1), nn.Conv2d(width, outputs, 1)
+
+        def forward(self, x, scalars):
+            return self.last(activation(self.first(x)))
+
+    return Same
+
+
+def test_a_model_knows_its_network_from_another_of_the_same_name(tmp_path):
+    model = dawnsi.train(GREY, Blur(1), network=network_with(torch.relu), steps=2, settings=SMALL)
+    model.save(path := tmp_path / "m")
+    dawnsi.register("network", "Same", network_with(torch.relu))
+    dawnsi.load(path)
+    dawnsi.register("network", "Same", network_with(torch.cos))
+    for use in (lambda: dawnsi.load(path), lambda: dawnsi.train(GREY, start=model, steps=1)):
+        with pytest.raises(dawnsi.InputError, match="'Same' gives other values"):
+            use()
+    dawnsi.register("network", "Same", network_with(torch.relu, width=5))
+    with pytest.raises(dawnsi.InputError, match=r"do not fit .* network 'Same'"):
+        dawnsi.load(path)
+    del registry.NETWORKS["Same"]
+    with pytest.raises(dawnsi.InputError, match=r'register\("network", "Same"') as missing:
+        dawnsi.load(path)
+    assert "Upgrade" not in str(missing.value)
+
+
+def test_a_model_knows_its_method_from_another_of_the_same_name(tmp_path):
+    class Other(Gain):
+        def infer(self, problem):
+            return Result(super().infer(problem).mean.tanh())
+
+    dawnsi.train(GREY, "identity", method=Gain, steps=40).save(path := tmp_path / "m")
+    dawnsi.register("method", "gain", Other)
+    with pytest.raises(dawnsi.InputError, match="'gain' gives other values"):
+        dawnsi.load(path)
+
+
+def sampling(result):
+    class Sampling(Gain):
+        has_std = True
+        calibrated = True
+
+        def infer(self, problem):
+            mean = super().infer(problem).mean
+            return result(mean, torch.ones_like(mean))
+
+    return Sampling
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [
+        (Result, "calibrated = True"),
+        (lambda mean, std: Result(mean, std, lambda number: mean), "sampler\\(items, white\\)"),
+        (lambda mean, std: Result(mean, std, lambda items, white: mean), "of that shape"),
+        (lambda mean, std: Result(mean.numpy(), std), "mean as a torch.Tensor, not ndarray"),
+    ],
+)
+def test_a_result_of_the_wrong_form_is_refused_before_training(result, cause):
+    with pytest.raises(dawnsi.InputError, match=cause):
+        dawnsi.train(GREY, "identity", method=sampling(result), steps=1, progress=pytest.fail)
+
+
+def test_the_documented_sampler_is_calibrated():
+    def result(mean, std):
+        return Result(mean, std, lambda items, white: std[items, None] * white)
+
+    model = dawnsi.train(GREY[:200], "identity", "2%", method=sampling(result), steps=40)
+    found = model.solve(dawnsi.simulate(GREY[200:], "identity", "2%"), force=True)
+    assert np.isfinite(found.sample(3)).all()
+
+
+def test_misuse_of_a_plug_in_names_its_cause():
+    dawnsi.register("operator", "difference", Difference)
+    with pytest.raises(dawnsi.InputError, match="weight must be a number, not 'abc'"):
+        dawnsi.solve(GREY[0], "difference:weight=abc", method="tv")
+    with pytest.raises(dawnsi.InputError, match="gain must be trained first"):
+        dawnsi.solve(GREY[0], Blur(1), method=Gain)

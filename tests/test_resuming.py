@@ -116,5 +116,14 @@ def test_a_statistic_of_one_refused_measurement_has_no_axis_for_items(model, mea
     layout = Layout("YX")
     batch = layout.to_batch(100 * measurement[0])
     run = pipeline.solve(model, batch, Options())
-    refused = streaming.solve_chunk(run, batch, layout, lambda stage, share: None)
+    with torch.no_grad():
+        refused = streaming.solve_chunk(run, batch, layout, lambda stage, share: None)
     assert refused.statistic(np.sum, 5).values.shape == (5,)
+
+
+def test_a_list_of_paths_is_one_stack():
+    for name, picture in zip(("b.npy", "a.npy"), discs(2), strict=True):
+        dawnsi.io.write_array(name, picture, "YX")
+    summary = dawnsi.solve_files(["b.npy", Path("a.npy")], "out", "identity", method="cgls")
+    assert [item["file"] for item in summary["measurements"]] == ["b.npy", "a.npy"]
+    assert all(type(item["steps"]) is int for item in summary["measurements"])

@@ -13,7 +13,7 @@ import numpy as np
 from dawnsi.errors import InputError
 from dawnsi.io import in_usual_order, read_matrix, read_one
 from dawnsi.operators import Composition, Function, LinearOperator, Matrix, Operator, psfs
-from dawnsi.operators.validation import counts
+from dawnsi.operators.validation import built, counts
 from dawnsi.registry import DERIVED_OPERATORS, OPERATORS, SPEC_LOADERS
 
 OperatorLike = Operator | str | Callable[..., Any]
@@ -96,7 +96,8 @@ def _parsed(spec: str) -> Operator:
         inspect.signature(kind).bind(**settings)
     except TypeError as error:
         raise InputError(f"The operator '{spec}' is {error}.") from None
-    return as_operator(kind(**settings))
+    is_plugin = name not in OPERATORS.built_in
+    return as_operator(built(kind, settings, spec) if is_plugin else kind(**settings))
 
 
 def _imported(text: str) -> Operator:

@@ -120,7 +120,12 @@ def solver_for(
             instance = method if isinstance(method, Method) else kind()
             tables = Calibration(1).to(target)
             return Solver(instance.to(target).adjusted(changes), operator, tables)
-        model = _general(general_for(operator, kind), device)
+        if kind and kind is not Dawn:
+            raise InputError(
+                f"The method {kind.name} must be trained first. Make a model with dawnsi.train, or "
+                "with dawnsi train DATA --operator SPEC --method NAME, and give that as the model."
+            )
+        model = _general(general_for(operator), device)
     if not isinstance(model, Model):
         model = load(model, device)
     name = model.method.name
@@ -131,10 +136,10 @@ def solver_for(
     return model.adjusted(**{str(name): value for name, value in changes.items()}).using(operator)
 
 
-def general_for(operator: Operator, kind: type[Method] | None = None) -> str:
+def general_for(operator: Operator) -> str:
     """The name of the general model that serves this operator."""
     name = operator.general_model()
-    if name is None or kind not in (None, Dawn):
+    if name is None:
         raise InputError(
             "The general models serve 2D blurs, denoising and CT, with the method dawn. Else give "
             "--method tv, which needs no model, or train one on example signals: "

@@ -65,7 +65,7 @@ def solve_files(
     those of `solve`.
 
     Args:
-        source: A file, a folder, a glob or "file.h5:key". It may also be an array.
+        source: A file, a folder, a glob or "file.h5:key"; a list of those; or an array.
         output: The folder for mean, std, lower, upper, summary.json and overview.png.
         counts: Whether a CT scan holds transmitted counts, as for `read_scan`.
         flats: For counts, the open beam: a file, an array or a number.
@@ -179,6 +179,10 @@ class _Wanted:
 def _read(source: Any) -> list[io.Signal]:
     if isinstance(source, str | os.PathLike):
         return io.read_signals(source, allow_missing=True)
+    if isinstance(source, list | tuple) and any(isinstance(x, str | os.PathLike) for x in source):
+        if not all(isinstance(x, str | os.PathLike) for x in source):
+            raise InputError("The source mixes paths with arrays. Give only one kind.")
+        return [signal for path in source for signal in _read(path)]
     return [io.Signal("array.npy", as_array(source, "The measurement", allow_missing=True))]
 
 

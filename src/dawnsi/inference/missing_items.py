@@ -1,5 +1,7 @@
 """Items that are missing altogether, such as a dropped frame. Each is refused on its own."""
 
+from typing import Any
+
 import numpy as np
 
 from dawnsi import memory
@@ -16,7 +18,8 @@ def has_values(item: np.ndarray) -> bool:
 
 def with_values(items: np.ndarray) -> np.ndarray:
     """For each of `items`, (N, C, *spatial), whether any of its values is known."""
-    present = ~np.isnan(items[(slice(None), *[0] * (items.ndim - 1))])
+    first_value: Any = (slice(None), *[0] * (items.ndim - 1))
+    present = ~np.isnan(items[first_value])
     for index in np.flatnonzero(~present):
         present[index] = has_values(items[index])
     return present

@@ -120,6 +120,8 @@ class BatchSolution:
             sampler = None
         self._batches.append(_Batch(items, fitted, sampler))
         details = {name: x.cpu().numpy() for name, x in solved.calibrated.details.items()}
+        if "steps" in details:  # for a large picture, it is the mean over windows
+            details["steps"] = details["steps"].round().astype(int)
         return _noise_details(fitted) | details
 
     def _store(self, items: slice, tile: Tile, fitted: Fitted, result: Result) -> None:

@@ -1,11 +1,13 @@
 """Write arrays of floats, and summaries."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pydantic_core
 
+from dawnsi.boundary import checked
 from dawnsi.errors import InputError
 from dawnsi.io.formats import MODULES, is_known, module_for, suffix_of
 from dawnsi.io.signal import SpatialMetadata
@@ -40,8 +42,12 @@ def result_suffix(name: str) -> str:
     return _USUAL_SUFFIX.get(suffix, suffix)
 
 
+@checked
 def write_array(
-    path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata | None = None
+    path: str | os.PathLike[str],
+    array: np.ndarray,
+    axes: str,
+    metadata: SpatialMetadata | None = None,
 ) -> None:
     """Write an array, with as much of `axes` and `metadata` as the format can hold.
 
@@ -52,8 +58,12 @@ def write_array(
             colour, and T, Z, Y and X are spatial.
         metadata: The spacing, units and position, such as those of the input's `Signal`.
     """
-    writer = module_for(suffix_of(path))
-    writer.write(path, array, axes, metadata or SpatialMetadata())
+    file = Path(path)
+    suffix = suffix_of(file)
+    result_suffix(suffix[1:])  # fails if the format cannot be written
+    if axes and len(axes) != array.ndim:
+        raise InputError(f"The axes '{axes}' do not fit an array with {array.ndim} axes.")
+    module_for(suffix).write(file, array, axes, metadata or SpatialMetadata())
 
 
 def write_json(path: Path, document: Any) -> None:

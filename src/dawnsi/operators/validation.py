@@ -1,5 +1,7 @@
 """Checks on the arguments of operators."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,3 +46,21 @@ def limits(value: Any, name: str, maximum: float) -> tuple[float, float]:
     if len(ends) > 2 or ends[0] > ends[-1]:
         raise InputError(f"{name} is a number or a range, with its lower end first, as in 1-4.")
     return ends[0], ends[-1]
+
+
+def built(kind: Callable[..., Any], settings: dict[str, Any], spec: str) -> Any:
+    """A plug-in's operator from the arguments in a spec, which its own code may never check."""
+    parameters = inspect.signature(kind).parameters
+    for name, value in settings.items():
+        if isinstance(value, str) and value != "auto" and _takes_number(parameters[name]):
+            raise InputError(f"In the operator '{spec}', {name} must be a number, not {value!r}.")
+    try:
+        return kind(**settings)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The operator '{spec}' cannot take its arguments: {error}") from error
+
+
+def _takes_number(parameter: inspect.Parameter) -> bool:
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation in (int, float, "int", "float")
+    return type(parameter.default) in (int, float)

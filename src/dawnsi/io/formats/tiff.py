@@ -117,6 +117,9 @@ def _unescape(unit: object) -> str:
 
 def write(path: Path, array: np.ndarray, axes: str, metadata: SpatialMetadata) -> None:
     """As an ImageJ hyperstack if the axes and the spacing call for one, or OME if the input was."""
+    if array.ndim == 1:  # a TIFF page has two axes, so a series is one row
+        array = array[None]
+        axes = "YX"
     if "Y" in axes and axes.index("X") < axes.index("Y"):
         order = axis_order(axes, "SRTZYXC")
         array = array.transpose(order)
