@@ -45,9 +45,9 @@ class Registry(dict[str, Any]):
         entry = self.find(name)
         if entry is None:
             raise PluginError(
-                f"There is no {self.kind} '{name}'. If it is a plug-in, install its package, or "
-                f'first call dawnsi.register("{self.kind}", "{name}", ...). The known ones are: '
-                f"{', '.join(self.names())}."
+                f"There is no {self.kind} '{name}'. Choose from: {', '.join(self.names())}. If it "
+                f'is a plug-in, install its package or call dawnsi.register("{self.kind}", '
+                f'"{name}", ...).'
             )
         return entry
 
