@@ -82,7 +82,7 @@ def best_plane(problem: Problem, system: System) -> tuple[Tensor, Tensor]:
         return scene, residual
     channels = 1 if operator.channelwise else problem.channels
     axes = tuple(range(2 if operator.channelwise else 1, residual.ndim))
-    flat = residual.new_ones(())
+    flat = None  # where a constant is measured as itself
     if operator.external:
         flat = system.forward(residual.new_ones(1, channels, *system.grid))
     for axis, (length, n, end) in enumerate(
@@ -92,8 +92,12 @@ def best_plane(problem: Problem, system: System) -> tuple[Tensor, Tensor]:
         position = (index - length).where(index > end, index)  # the rest lies before the frame
         ramp = (position - (n - 1) / 2).reshape(-1, *[1] * (len(system.grid) - 1 - axis))
         measured = system.forward(ramp.expand(1, channels, *system.grid))
-        offset = (measured * flat).mean() / flat.square().mean().clamp(min=1e-30)
-        measured = measured - offset * flat
+        if flat is None:
+            offset = measured.mean()
+            measured = measured - offset
+        else:
+            offset = (measured * flat).mean() / flat.square().mean().clamp(min=1e-30)
+            measured = measured - offset * flat
         slope = (residual * measured).sum(axes, keepdim=True) / (measured.square().sum() + 1e-30)
         scene = scene + slope * (ramp - offset)
         residual = residual - slope * measured
