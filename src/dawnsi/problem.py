@@ -2,19 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from dawnsi import grids
 from dawnsi.fourier import Shape, spatial_shape
-from dawnsi.linalg import LinearMap
+from dawnsi.linalg import LinearMap, per_item
 from dawnsi.noise import NoiseEstimate
 from dawnsi.normalisation import Normalisation
 from dawnsi.operators import Operator, System
 
 _UNCHANGED = Normalisation(0, 1, 1)
+
+
+class Repairs(NamedTuple):
+    """Where the values of a measurement stand in for ones that were no plain data."""
+
+    padded: Tensor
+    removed: Tensor
+    """The padding, and the pixels that it was mixed into."""
+    padding: Tensor | None
+    """The value that the padding had, (N,). It is None if only hot pixels were found."""
+    clipped: Tensor
+    """1 or −1 where the measured value was only a lower or an upper bound."""
+    hot: Tensor
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,9 @@ class Problem:
         hyperparameters: Values that the method must use and not estimate again, each (N, ...).
             They come from its result on the whole picture, so that all tiles are solved alike.
         view: For a tile, the part of the signal that the result must cover.
+        noise: For a camera's picture, the full noise model, at the levels of `measurement`.
+        repairs: Which of its values are stand-ins, if any.
+        floor: The least that each signal can be, (N,), or −∞.
     """
 
     operator: Operator
@@ -39,6 +55,9 @@ class Problem:
     normalisation: Normalisation = _UNCHANGED
     hyperparameters: Mapping[str, Tensor] = field(default_factory=dict)
     view: Any = None
+    noise: NoiseEstimate | None = None
+    repairs: Repairs | None = None
+    floor: Tensor | None = None
 
     @classmethod
     def of(
@@ -66,6 +85,9 @@ class Problem:
             sigma=self.sigma[items],
             weights=None if self.weights is None else self.weights[items],
             hyperparameters={name: x[items] for name, x in self.hyperparameters.items()},
+            noise=None,
+            repairs=None,
+            floor=None if self.floor is None else self.floor[items],
         )
 
     def at(self, sigma: Tensor) -> "Problem":
@@ -86,6 +108,8 @@ class Problem:
         return self.operator.system(self.shape, self.measurement)
 
     def lower_bound(self) -> Tensor | None:
+        if self.floor is not None:
+            return per_item(self.floor, self.measurement)
         return self.operator.lower_bound(self.measurement, self.sigma)
 
     def weigh(self, x: Tensor) -> Tensor:

@@ -152,7 +152,7 @@ def _too_faint(found: Statistics, limits: Limits) -> Any:
 
 def _noise_excess(found: Statistics, limits: Limits) -> Any:
     """The noise over the most that the trained range allows."""
-    if limits.noise is None or found.noise_runs_high:
+    if limits.noise is None or found.noise_runs_high or found.noise_was_rescaled:
         return 0
     slack = _SHARE_SLACK if limits.noise.relative or limits.noise.gain else _STD_SLACK
     span = np.maximum(found.predicted_range, limits.typical_range)

@@ -29,6 +29,8 @@ class Statistics:
     noise_was_stated: Any = False
     noise_runs_high: Any = False
     """Whether gaps or aliasing pass for noise in the estimate."""
+    noise_was_rescaled: Any = False
+    """Whether the method met it in units that bring any level into its trained range."""
     noise_ceiling: Any = math.inf
     """The RMS of the weakest frequencies, which white noise cannot exceed."""
     predicted_range: Any = 0
@@ -77,7 +79,7 @@ def residual_excess(
 
 
 def predicted_measurement(problem: Problem, mean: Tensor) -> Tensor:
-    """A x̂, and the measurement itself where that is missing, so that it leaves no residual."""
+    """A x̂, but the measurement itself where that is missing, so that it leaves no residual."""
     predicted = problem.operator(mean)
     if problem.weights is None:
         return predicted

@@ -12,10 +12,19 @@ _QUANTITIES = {
     "gain": "Its variance grows with the signal at the gain",
     "steps": "Steps",
 }
+_DEFECTS = {
+    "correlation": "Neighbouring pixels' noise correlates by {:.2g}",
+    "row_noise": "Offsets were taken off the rows, with a std of {:.3g}",
+    "column_noise": "Offsets were taken off the columns, with a std of {:.3g}",
+    "padded": "Constant padding, taken as missing and left as it was: {:,.0f} values",
+    "clipped": "Saturated or clipped, and taken as bounds: {:,.0f} values",
+    "hot_pixels": "Hot or dead pixels, taken as missing: {:,.0f}",
+}
 
 
 def tell(summary: dict[str, Any]) -> None:
     _tell_quantities(summary)
+    _tell_defects(summary["measurements"])
     if summary["missing"]:
         note(f"Missing values: {summary['missing']:,}")
     _tell_verdicts(summary)
@@ -46,6 +55,13 @@ def _noise_source(summary: dict[str, Any]) -> str:
             "can: --noise"
         )
     return "as stated" if isinstance(spec_value(source), int | float) else source
+
+
+def _tell_defects(items: list[dict[str, Any]]) -> None:
+    for name, text in _DEFECTS.items():
+        if found := [np.max(item[name]) for item in items if np.any(item.get(name))]:
+            which = f" (the most, in {len(found)} of {len(items)} measurements)"
+            note(text.format(max(found)) + (which if len(items) > 1 else ""))
 
 
 def _tell_verdicts(summary: dict[str, Any]) -> None:

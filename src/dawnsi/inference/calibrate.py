@@ -45,8 +45,18 @@ def calibrate(plan: Plan, prepared: Prepared, first: Result, report: Report) -> 
     raised = (widening.factor.square() * after + widening.common) / before
     verdicts = report.findings.verdicts(raised.sqrt().nan_to_num(1).tolist())
 
+    if any(unknown := [x.offset_variance for x in prepared.defects]):
+        variance = upload(unknown, sigma.device, sigma.dtype) / problem.normalisation.std**2
+        widening = widening._replace(common=widening.common + variance)
     hyperparameters = _per_measurement(plan, first.hyperparameters)
-    fitted = Fitted(problem.normalisation, prepared.noise, widening, hyperparameters)
+    fitted = Fitted(
+        problem.normalisation,
+        prepared.noise,
+        widening,
+        hyperparameters,
+        prepared.defects,
+        prepared.floor,
+    )
     return Calibrated(result, fitted, _per_measurement(plan, first.details), verdicts)
 
 

@@ -11,6 +11,7 @@ from dawnsi.calibration import Limits, Statistics
 from dawnsi.calibration.checks import Findings, run_checks
 from dawnsi.calibration.orientation import upside_down
 from dawnsi.calibration.statistics import predicted_measurement, residual_excess
+from dawnsi.inference.gaussianise import applies, whitened_residual
 from dawnsi.inference.limits import range_of_measurements
 from dawnsi.inference.plan import Plan
 from dawnsi.inference.prepare import Prepared, sigma_cap
@@ -50,11 +51,12 @@ def check(plan: Plan, prepared: Prepared, result: Result) -> Report:
     columns |= _weight_statistics(plan, prepared)
     residual = None
     if method.calibrated and not method.likelihood_free:
-        residual = _residual(prepared, result.mean)
+        residual = _residual(plan, prepared, result.mean)
         columns |= _residual_statistics(plan, prepared, residual)
         columns |= _scene_statistics(plan, prepared, result.mean)
     columns["noise_was_stated"] = torch.tensor(not plan.options.estimates_noise)
     columns["noise_runs_high"] = torch.tensor(sigma_cap(plan) is not None)
+    columns["noise_was_rescaled"] = torch.tensor(plan.solver.scale_invariant and applies(problem))
     arrays = {name: _on_host(column) for name, column in columns.items()}
     findings = run_checks(Statistics(*prepared.extremes, **arrays), _limits(plan, prepared))
     return Report(findings, columns.get("noise_inflation", torch.ones_like(sigma)), residual)
@@ -94,7 +96,10 @@ def _weight_statistics(plan: Plan, prepared: Prepared) -> dict[str, Tensor]:
     if problem.weights is None or not method.has_std or ready:
         return {}
     weights = prepared.pooled(problem.weights)
-    missing = (weights == 0).to(weights.dtype)
+    is_missing = weights == 0
+    if problem.repairs is not None:
+        is_missing = is_missing & ~prepared.pooled(problem.repairs.removed)
+    missing = is_missing.to(weights.dtype)
     columns = {"missing": item_mean(missing)}
     if method.likelihood_free:
         columns["wide_gaps"] = columns["missing"] > 0
@@ -106,11 +111,14 @@ def _weight_statistics(plan: Plan, prepared: Prepared) -> dict[str, Tensor]:
     return columns
 
 
-def _residual(prepared: Prepared, mean: Tensor) -> Residual:
+def _residual(plan: Plan, prepared: Prepared, mean: Tensor) -> Residual:
     problem = prepared.problem
     bands = prepared.estimator.inner_bands
-    predicted = prepared.pooled(predicted_measurement(problem, mean))
-    span = problem.normalisation.measured_range(predicted, prepared.estimator.flat)
+    predicted = predicted_measurement(problem, mean)
+    span = problem.normalisation.measured_range(prepared.pooled(predicted), prepared.estimator.flat)
+    if plan.solver.scale_invariant:
+        predicted = problem.measurement - whitened_residual(problem, predicted)
+    predicted = prepared.pooled(predicted)
     measurement = prepared.pooled(problem.measurement)
     sigma = problem.sigma[: len(prepared)]
     return Residual(
@@ -150,7 +158,8 @@ def _scene_statistics(plan: Plan, prepared: Prepared, mean: Tensor) -> dict[str,
     turned = upside_down(problem, len(prepared))
     if turned is not None:
         columns["upside_down"] = turned
-    if not problem.operator.has_missing:  # where values were filled in, there is no noise to see
-        ceiling = plan.solver.method.clamp_sigma(bands.quietest(power).sqrt())
+    has_stand_ins = problem.operator.has_missing or any(x.present for x in prepared.defects)
+    if not has_stand_ins and not any(prepared.noise.correlations):
+        ceiling = plan.solver.method.clamp_sigma(bands.weakest(power).sqrt())
         columns["noise_ceiling"] = ceiling * units.std
     return columns

@@ -12,6 +12,7 @@ from dawnsi.inference.check import Report, check
 from dawnsi.inference.infer import infer, infer_tiles
 from dawnsi.inference.plan import Options, Plan
 from dawnsi.inference.prepare import Prepared, prepare
+from dawnsi.inference.repair import accounted
 from dawnsi.inference.resolve import resolve
 from dawnsi.inference.solver import Solver
 from dawnsi.inference.tiling import Tile
@@ -62,7 +63,8 @@ def solve(solver: Solver, stack: Any, options: Options, signal: Space | None = N
 
             tiles: Iterable[tuple[Tile, Result]]
             if plan.tiling.is_whole:
-                tiles = [(plan.tiling.tiles[0], calibrated.result)]
+                whole = plan.tiling.tiles[0]
+                tiles = [(whole, accounted(prepared.problem, calibrated.result, whole.keep))]
             else:
                 tiles = infer_tiles(plan, measurements[items], calibrated.fitted)
             yield Solved(plan, items, prepared, result, report, calibrated, tiles)

@@ -12,6 +12,7 @@ from dawnsi.hardware import chunk_size
 from dawnsi.inference.solver import Solver
 from dawnsi.inference.tiling import Tiling, tile_pixels
 from dawnsi.noise import Noise
+from dawnsi.noise.defects import MIN_PIXELS
 from dawnsi.operators import Space
 
 
@@ -64,6 +65,18 @@ class Plan:
             self.solver.method.receptive_field if self.solver.method.any_size else 0,
             self.tile_pixels,
         )
+
+    @property
+    def models_camera(self) -> bool:
+        """Whether the measurements are pictures whose defects and noise are modelled in full.
+
+        A model that was trained for one instrument knows only the noise of its training.
+        """
+        solver = self.solver
+        operator = solver.operator
+        is_general = solver.training is None or solver.scale_invariant
+        is_picture = operator.local and not operator.has_missing and len(self.signal.shape) > 1
+        return is_general and is_picture and math.prod(self.signal.shape) >= MIN_PIXELS
 
     @property
     def batch_size(self) -> int:

@@ -1,5 +1,6 @@
 """Step 2: from measured values to a `Problem`, with its units, its mask and its noise."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +17,8 @@ from dawnsi.hardware import upload
 from dawnsi.inference import scale, tiling
 from dawnsi.inference.limits import shows_noise
 from dawnsi.inference.plan import Plan
-from dawnsi.noise import NoiseEstimate, NoiseEstimator, mask_hot_pixels
+from dawnsi.inference.repair import Flagged, repaired
+from dawnsi.noise import Defects, NoiseEstimate, NoiseEstimator, mask_hot_pixels
 from dawnsi.normalisation import Normalisation
 from dawnsi.operators import Normalised, Operator
 from dawnsi.optim import WienerFit
@@ -38,6 +40,10 @@ class Prepared:
     estimator: NoiseEstimator
     band_power: Tensor | None
     """Their power in the estimator's bands, if the noise estimate took it."""
+    defects: list[Defects]
+    """Of each measurement, or none if they are not modelled."""
+    floor: np.ndarray
+    """The least that each signal can be in the user's units: 0 for counts, and otherwise −∞."""
 
     def __len__(self) -> int:
         return len(self.noise.sigma)
@@ -54,6 +60,8 @@ class Fitted(NamedTuple):
     noise: NoiseEstimate
     widening: Widening
     hyperparameters: Mapping[str, Tensor]
+    defects: list[Defects]
+    floor: np.ndarray
 
     def select(self, items: slice) -> "Fitted":
         return Fitted(
@@ -61,6 +69,8 @@ class Fitted(NamedTuple):
             self.noise.select(items),
             self.widening.select(items),
             {name: x[items] for name, x in self.hyperparameters.items()},
+            self.defects[items],
+            self.floor[items],
         )
 
 
@@ -68,19 +78,22 @@ def prepare(plan: Plan, measurements: np.ndarray, items: slice) -> Prepared:
     """For these `items` of `measurements`, (N, C, *spatial) in the user's units."""
     raw = measurements[items]
     extremes = _extremes(raw)
-    normalisation = _normalisation(plan, raw)
+    defects = _defects(plan, raw, extremes)
+    normalisation = _normalisation(plan, raw, defects)
     operator = plan.solver.operator
     shape = plan.signal.shape
+    parts = [tiling.Tile.whole(plan.measured.shape)]
     if plan.tiling.uses_windows:
-        raw = tiling.windows(raw[0])
+        parts = tiling.window_tiles(shape)
         operator = plan.tiling.open_operator
-        shape = raw.shape[2:]
+        shape = tuple(map(len, parts[0].read))
     operator = _normalised(plan, operator, normalisation)
-    estimator = NoiseEstimator(operator, shape, plan.solver.device)
-    values = _masked_values(plan, operator, normalisation, raw, estimator.flat)
-    noise, band_power = _noise(plan, estimator, normalisation, values, items)
-    problem = _problem(plan, estimator, normalisation, values, noise)
-    return Prepared(problem, noise, extremes, estimator, band_power)
+    estimator = NoiseEstimator(operator, shape, plan.solver.device, plan.models_camera)
+    flagged = _flagged(plan, estimator, normalisation, raw, parts, defects)
+    noise, band_power = _noise(plan, estimator, normalisation, flagged.unclipped(), items)
+    floor = _floor(plan, raw, extremes[0], noise)
+    problem = _problem(plan, estimator, normalisation, flagged, noise, floor)
+    return Prepared(problem, noise, extremes, estimator, band_power, defects, floor)
 
 
 def prepare_tile(plan: Plan, raw: np.ndarray, fitted: Fitted, tile: tiling.Tile) -> Problem:
@@ -89,14 +102,12 @@ def prepare_tile(plan: Plan, raw: np.ndarray, fitted: Fitted, tile: tiling.Tile)
     is_cut = plan.tiling.is_cut
     operator = plan.tiling.operator_for(tile) if is_cut else plan.solver.operator
     operator = _normalised(plan, operator, normalisation)
-    part = tile.cut(raw)
-    shape = part.shape[2:] if is_cut else plan.signal.shape
-    flat = operator.flat_response(shape, plan.solver.device)
-    values = _masked_values(plan, operator, normalisation, part, flat)
+    shape = tuple(map(len, tile.read)) if is_cut else plan.signal.shape
+    estimator = NoiseEstimator(operator, shape, plan.solver.device, plan.models_camera)
+    flagged = _flagged(plan, estimator, normalisation, raw, [tile], fitted.defects)
     return replace(
-        Problem.of(operator, values, normalisation.zero(flat), fitted.noise),
+        _problem(plan, estimator, normalisation, flagged, fitted.noise, fitted.floor),
         sigma=fitted.widening.sigma,
-        normalisation=normalisation,
         hyperparameters=fitted.hyperparameters,
         view=tile.view if is_cut else None,
     )
@@ -119,18 +130,41 @@ def _extremes(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _normalisation(plan: Plan, raw: np.ndarray) -> Normalisation:
+def _defects(plan: Plan, raw: np.ndarray, extremes: tuple[np.ndarray, np.ndarray]) -> list[Defects]:
+    if not plan.models_camera:
+        return []
+    blurred = not plan.solver.operator.pointwise
+    found = [Defects.of(x, low, high, blurred) for x, low, high in zip(raw, *extremes, strict=True)]
+    memory.release(raw)
+    return found
+
+
+def _floor(plan: Plan, raw: np.ndarray, low: np.ndarray, noise: NoiseEstimate) -> np.ndarray:
+    """Counts are whole numbers or have photon noise, and are never negative."""
+    training = plan.solver.training
+    can_be_negative = training is not None and training.normalisation.low < 0
+    if can_be_negative or not plan.solver.operator.local or not (low >= 0).any():
+        return np.full(len(raw), -math.inf)
+    sample = scale.subsample(raw, 2**12).reshape(len(raw), -1)
+    is_whole = ~(sample % 1 > 0).any(1)
+    are_counts = (low >= 0) & (is_whole | (noise.slope > 0).cpu().numpy())
+    return np.where(are_counts, 0, -math.inf)
+
+
+def _normalisation(plan: Plan, raw: np.ndarray, defects: list[Defects]) -> Normalisation:
     """That of the training signals, or else one that follows from the measurements."""
     solver = plan.solver
     training = solver.training
     if training and training.scale_invariant and training.noise:
-        return scale.unit_range(raw, solver.operator, plan.signal.shape, training.noise.high)
+        padding = defects[0].plateaus.padding if defects else math.nan
+        max_sigma = training.noise.high
+        return scale.unit_range(raw, solver.operator, plan.signal.shape, max_sigma, padding)
     if training:
         return training.normalisation
     if not solver.operator.linear:  # the measurement's size says nothing of the signal's
         return Normalisation(0, 4 * solver.method.signal_size, solver.method.signal_size)
     if solver.method.keeps_zero:
-        return scale.rough_normalisation(raw)
+        return scale.non_negative(raw, solver.operator)
     flat = solver.operator.flat_response(plan.signal.shape, solver.device)
     return scale.rough_normalisation(raw, flat)
 
@@ -142,14 +176,32 @@ def _normalised(plan: Plan, operator: Operator, normalisation: Normalisation) ->
     return Normalised(operator, normalisation.low, normalisation.std)
 
 
-def _masked_values(
-    plan: Plan, operator: Operator, normalisation: Normalisation, raw: np.ndarray, flat: Tensor
-) -> Tensor:
-    """In normalised units, with NaN for all that is not to be taken as data."""
-    values = operator.mask_unmeasured(normalisation.normalise(raw, plan.solver.device, flat))
-    if plan.solver.scale_invariant:  # one hot pixel would set the range and the noise
-        return mask_hot_pixels(operator, values)
-    return values
+def _flagged(
+    plan: Plan,
+    estimator: NoiseEstimator,
+    normalisation: Normalisation,
+    raw: np.ndarray,
+    parts: list[tiling.Tile],
+    defects: list[Defects],
+) -> Flagged:
+    """One part of each measurement, or several parts of the only one, in normalised units."""
+    device = plan.solver.device
+    operator = estimator.operator
+    measured = parts[0].cut(raw) if len(parts) == 1 else np.stack([x.cut(raw[0]) for x in parts])
+    padded = removed = padding = clipped = None
+    if any(x.present for x in defects):
+        pairs = list(itertools.product(defects, parts))
+        each = (x.corrected(cut, part.read) for (x, part), cut in zip(pairs, measured, strict=True))
+        measured, *masks = map(np.stack, zip(*each, strict=True))
+        padded = upload(masks[0], device)
+        removed = upload(masks[1], device)
+        clipped = upload(masks[2], device, torch.float32)
+        padding = normalisation.normalise(np.array([x.plateaus.padding for x, _ in pairs]), device)
+    values = operator.mask_unmeasured(normalisation.normalise(measured, device, estimator.flat))
+    masked = values
+    if plan.solver.scale_invariant or plan.models_camera:
+        masked = mask_hot_pixels(operator, values)
+    return Flagged(masked, masked.isnan() & values.isfinite(), padded, removed, padding, clipped)
 
 
 def _noise(
@@ -171,7 +223,7 @@ def _noise(
     if stated and stated.relative and stated.is_complete and readable:
         # A share refers to the clean measurement's range, which a first estimate stands in for.
         first, _ = estimator.estimate(pooled, zero, None)
-        clean = _denoised(plan, _problem(plan, estimator, units, values, first))
+        clean = _denoised(plan, _plain_problem(plan, estimator, units, values, first))
         span = units.measured_range(clean.reshape(pooled.shape), estimator.flat)
         return estimator.stated(pooled, zero, stated, span), None
     noise, band_power = estimator.estimate(pooled, zero, stated)
@@ -185,11 +237,31 @@ def _problem(
     plan: Plan,
     estimator: NoiseEstimator,
     normalisation: Normalisation,
+    flagged: Flagged,
+    noise: NoiseEstimate,
+    floor: np.ndarray,
+) -> Problem:
+    values = flagged.values
+    problem = _plain_problem(plan, estimator, normalisation, values, noise)
+    if np.isfinite(floor).any():
+        lowest = normalisation.normalise(floor, values.device)
+        problem = replace(problem, floor=lowest.expand(len(values)))
+    if not plan.models_camera:
+        return problem
+    each = noise.repeated(len(values))
+    centre = each.centre - normalisation.zero(estimator.flat).mean()
+    return repaired(replace(problem, noise=each._replace(centre=centre)), flagged)
+
+
+def _plain_problem(
+    plan: Plan,
+    estimator: NoiseEstimator,
+    normalisation: Normalisation,
     values: Tensor,
     noise: NoiseEstimate,
 ) -> Problem:
-    each = NoiseEstimate(*(x.expand(len(values)) for x in noise))
-    problem = Problem.of(estimator.operator, values, normalisation.zero(estimator.flat), each)
+    zero = normalisation.zero(estimator.flat)
+    problem = Problem.of(estimator.operator, values, zero, noise.repeated(len(values)))
     sigma = plan.solver.method.clamp_sigma(problem.sigma)
     return replace(problem, sigma=sigma, normalisation=normalisation)
 

@@ -13,10 +13,11 @@ from dawnsi.calibration import Verdict
 from dawnsi.errors import InputError
 from dawnsi.hardware import chunks
 from dawnsi.inference.calibrate import calibrated_std
-from dawnsi.inference.infer import infer
+from dawnsi.inference.infer import infer_tile
 from dawnsi.inference.pipeline import Solved
 from dawnsi.inference.plan import Plan
-from dawnsi.inference.prepare import Fitted, prepare_tile
+from dawnsi.inference.prepare import Fitted
+from dawnsi.inference.repair import COUNTS
 from dawnsi.inference.tiling import Tile
 from dawnsi.layout import Layout
 from dawnsi.methods.result import Result, Sampler
@@ -73,6 +74,7 @@ class BatchSolution:
                 multiple = tables.multiple(fitted.widening.undo(std), fitted.widening.sigma, level)
                 half_width = self._in_user_units(std * multiple, fitted)
                 np.subtract(mean[place], half_width, out=lower[place])
+                _above_floor(lower[place], fitted)
                 np.add(mean[place], half_width, out=upper[place])
                 self._release(lower, upper)
         return lower, upper
@@ -106,9 +108,12 @@ class BatchSolution:
         withheld = np.array([verdict.status == "refused" for verdict in verdicts])
         withheld &= not self._plan.options.force
         sampler = None
+        counts = {name: np.zeros(len(verdicts), int) for name in COUNTS if fitted.defects}
         for number, (tile, result) in enumerate(() if withheld.all() else solved.tiles, start=1):
             self._store(items, tile, fitted, result)
             sampler = result.sampler
+            for name, count in result.details.items():
+                counts[name] += count.cpu().numpy()
             done = items.start + len(verdicts) * number / len(self._plan.tiling.tiles)
             self._progress("Solving", done / len(self.mean))
         for array in (self.mean, self.std):
@@ -122,12 +127,13 @@ class BatchSolution:
         details = {name: x.cpu().numpy() for name, x in solved.calibrated.details.items()}
         if "steps" in details:  # for a large picture, it is the mean over windows
             details["steps"] = details["steps"].round().astype(int)
-        return _noise_details(fitted) | details
+        return _noise_details(fitted) | counts | details
 
     def _store(self, items: slice, tile: Tile, fitted: Fitted, result: Result) -> None:
         place: Any = (items, ..., *tile.place)
         keep = (..., *tile.keep)
-        self.mean[place] = fitted.normalisation.denormalise(result.mean[keep], self._dtype)
+        mean = fitted.normalisation.denormalise(result.mean[keep], self._dtype)
+        self.mean[place] = _above_floor(mean, fitted)
         if self.std is not None and result.std is not None:
             std = calibrated_std(self._plan, result.std[keep], fitted.widening)
             self.std[place] = self._in_user_units(std, fitted)
@@ -141,8 +147,7 @@ class BatchSolution:
         fitted = batch.fitted.select(within)
         sampler = batch.sampler
         if sampler is None:
-            problem = prepare_tile(self._plan, self._measurements[items], fitted, tile)
-            sampler = infer(self._plan, problem).sampler
+            sampler = infer_tile(self._plan, self._measurements[items], fitted, tile).sampler
             within = slice(None)
         if sampler is None:
             raise InputError(f"The method {solver.method.name} gives a std, but no samples.")
@@ -176,11 +181,27 @@ class BatchSolution:
             memory.release(array)
 
 
+def _above_floor(signals: np.ndarray, fitted: Fitted) -> np.ndarray:
+    """In place."""
+    if np.isfinite(fitted.floor).any():
+        floor = fitted.floor.reshape(-1, *[1] * (signals.ndim - 1)).astype(signals.dtype)
+        np.maximum(signals, floor, out=signals)
+    return signals
+
+
 def _noise_details(fitted: Fitted) -> dict[str, np.ndarray]:
     """In the user's units. The read noise is that at the value 0."""
     unit = fitted.normalisation.std
-    sigma, gain, centre = (x.cpu().double().numpy() * unit for x in fitted.noise)
-    return {"noise": sigma, "gain": gain, "read": np.sqrt((sigma**2 - gain * centre).clip(0))}
+    sigma, gain, centre = (x.cpu().double().numpy() * unit for x in fitted.noise[:3])
+    details = {"noise": sigma, "gain": gain, "read": np.sqrt((sigma**2 - gain * centre).clip(0))}
+    if not fitted.defects:
+        return details
+    correlations = fitted.noise.correlations or [None] * len(sigma)
+    return details | {
+        "correlation": np.array([max(x.neighbours()) if x else 0.0 for x in correlations]),
+        "row_noise": np.array([x.rows.std if x.rows else 0.0 for x in fitted.defects]),
+        "column_noise": np.array([x.columns.std if x.columns else 0.0 for x in fitted.defects]),
+    }
 
 
 def _white_noise(

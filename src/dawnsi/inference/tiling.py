@@ -31,6 +31,12 @@ class Tile(NamedTuple):
     place: Box
     """…and where."""
 
+    @classmethod
+    def whole(cls, measured: Shape, shape: Shape | None = None) -> "Tile":
+        """All of a measurement, for a signal of `shape`, which by default is the same."""
+        box = tuple(slice(0, n) for n in shape or measured)
+        return cls(tuple(map(np.arange, measured)), box, box, box)
+
     def cut(self, array: np.ndarray) -> np.ndarray:
         """From (..., *spatial)."""
         wraps = any((np.diff(index) != 1).any() for index in self.read)
@@ -63,8 +69,7 @@ class Tiling(NamedTuple):
                 margin = tuple(max(m, REACH) for m in margin)
             parts = list(tiles(shape, pixels, receptive_field, margin, operator.periodic))
             return cls(parts, True, uses_windows, open_operator)
-        box = tuple(slice(0, n) for n in shape)
-        whole = Tile(tuple(map(np.arange, measured)), box, box, box)
+        whole = Tile.whole(measured, shape)
         return cls([whole], False, uses_windows, operator.for_tiles() if uses_windows else operator)
 
     @property
@@ -137,16 +142,23 @@ def is_large(shape: Shape) -> bool:
 
 
 def windows(array: np.ndarray) -> np.ndarray:
-    """A few parts of one item, (C, *spatial), spread over it as a Latin square: (W, C, *side)."""
-    shape = array.shape[1:]
+    """A few parts of one item, (C, *spatial): (W, C, *side)."""
+    return np.stack([window.cut(array) for window in window_tiles(array.shape[1:])])
+
+
+def window_tiles(shape: Shape) -> list[Tile]:
+    """They are spread over the picture as a Latin square."""
     rng = np.random.default_rng(0)
     sides = [min(n, _WINDOW[len(shape)]) for n in shape]
     starts = [
         rng.permutation(np.linspace(0, n - side, _WINDOWS)).astype(int)
         for n, side in zip(shape, sides, strict=True)
     ]
-    boxes: Any = (map(slice, corner, np.add(corner, sides)) for corner in zip(*starts, strict=True))
-    return np.stack([array[(..., *box)] for box in boxes])
+    whole = tuple(slice(0, side) for side in sides)
+    return [
+        Tile(tuple(map(np.arange, corner, np.add(corner, sides))), whole, whole, whole)
+        for corner in zip(*starts, strict=True)
+    ]
 
 
 def _aligned(length: float) -> int:

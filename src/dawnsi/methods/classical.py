@@ -1,6 +1,6 @@
 """The methods that need no training. Each sets its own weight or stopping point from the noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -12,6 +12,13 @@ from dawnsi.methods.result import Result
 from dawnsi.operators import Operator
 from dawnsi.optim import WienerFit, early_stopping, total_variation
 from dawnsi.problem import Problem
+
+_TEMPERING = 1 / 3
+"""The power of a camera's weights under total variation.
+
+Bright parts have steeper slopes as well as more noise, so the prior should be weaker there too. The
+Anscombe transform amounts to ½. A little less does better, since the weights are noisy themselves.
+"""
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,8 @@ class TotalVariation(Classical):
     Settings = TvSettings
 
     def infer(self, problem: Problem) -> Result:
+        if problem.noise is not None and problem.weights is not None:
+            problem = replace(problem, weights=problem.weights**_TEMPERING)
         fit = WienerFit(problem)
         floor = problem.lower_bound() if self.settings.air else None
         weight = self.settings.weight * fit.tv_weight()

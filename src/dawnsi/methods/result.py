@@ -1,7 +1,7 @@
 """What a method gives."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
@@ -34,3 +34,14 @@ class Result:
     hyperparameters: Mapping[str, Tensor] = field(default_factory=dict)
     details: Mapping[str, Tensor] = field(default_factory=dict)
     statistics: Mapping[str, Tensor] = field(default_factory=dict)
+
+    def scaled(self, factor: Tensor, mean: Tensor) -> "Result":
+        """With another `mean`, and with its std and deviations times `factor` at each pixel."""
+        sampler = self.sampler
+
+        def scaled_sampler(items: slice, white: Tensor) -> Tensor:
+            assert sampler is not None
+            return sampler(items, white) * factor[items, None]
+
+        std = None if self.std is None else self.std * factor
+        return replace(self, mean=mean, std=std, sampler=sampler and scaled_sampler)

@@ -1,4 +1,4 @@
-"""Tell noise from signal in a measurement, by the frequencies that the operator cannot reach."""
+"""Tell noise from signal in a measurement, by the frequencies that the operator hardly passes."""
 
 import math
 from weakref import WeakKeyDictionary
@@ -14,12 +14,12 @@ _NARROWEST = 16  # coefficients in a band
 _GROWTH = 1.4
 _PROBE_PIXELS = 2**16
 _STEEPNESS = (1, 1.5, 2)  # γ: signals may be smoother than the probes
-_LEAST_NOISE_SHARE = 0.3
-_KEPT: WeakKeyDictionary[Operator, dict[tuple, "Bands"]] = WeakKeyDictionary()
+_MIN_NOISE_SHARE = 0.3
+_CACHE: WeakKeyDictionary[Operator, dict[tuple, "Bands"]] = WeakKeyDictionary()
 
 
 class Bands:
-    """A measurement's DCT coefficients in bands, from those richest in signal to the poorest.
+    """A measurement's DCT coefficients in bands, from those strongest in signal to the weakest.
 
     White noise has the same power in every band. The order comes from measuring random scenes with
     a natural spectrum, so it suits any operator.
@@ -57,7 +57,7 @@ class Bands:
         self._band = torch.empty_like(strength, dtype=torch.long)
         self._band[strength.argsort(descending=True)] = torch.repeat_interleave(self.sizes)
         self._strength = self._average(strength[None])[0]
-        self._quiet = self.sizes.cumsum(0) > 0.3 * len(strength)
+        self._weak = self.sizes.cumsum(0) > 0.3 * len(strength)
 
     @classmethod
     def of(
@@ -65,9 +65,11 @@ class Bands:
     ) -> "Bands":
         """The last few are kept for as long as their operator lives."""
         key = (shape, device, interior and any(operator.scene_margin(len(shape))))
-        if key not in (kept := _KEPT.setdefault(operator, {})):
-            kept = _KEPT[operator] = dict(list(kept.items())[-3:]) | {key: cls(operator, *key)}
-        return kept[key]
+        cached = _CACHE.setdefault(operator, {})
+        if key not in cached:
+            recent = dict(list(cached.items())[-3:])
+            cached = _CACHE[operator] = recent | {key: cls(operator, *key)}
+        return cached[key]
 
     @property
     def quiet_share(self) -> float:
@@ -79,8 +81,8 @@ class Bands:
         """The mean square in each band: (N, C, *spatial) → (N, bands)."""
         return self._average(self._energy(measurement))
 
-    def quietest(self, power: Tensor) -> Tensor:
-        """The mean of `power` over the poorest quarter of the coefficients: (N,)."""
+    def weakest(self, power: Tensor) -> Tensor:
+        """The mean of `power` over the weakest quarter of the coefficients: (N,)."""
         sizes = self.sizes * (self.sizes.cumsum(0) > 0.75 * self.sizes.sum())
         return (power * sizes).sum(1) / sizes.sum()
 
@@ -96,13 +98,14 @@ class Bands:
     def noise_level(self, power: Tensor) -> Tensor:
         """The standard deviation of the white noise, from each measurement's `power`: (N,).
 
-        Fits power = a · strength^γ + σ² to the quieter bands by maximum likelihood, with a ≥ 0.
+        Fits power = a · strength^γ + σ² to the weaker bands by maximum likelihood, with a ≥ 0.
         Where the signal reaches every band, that fit can take the noise for signal, so a share of
-        the quietest power counts as noise regardless.
+        the power in the weakest ones counts as noise regardless.
         """
-        power, least = power[:, self._quiet], _LEAST_NOISE_SHARE * self.quietest(power)
-        sizes = self.sizes[self._quiet]
-        strength = self._strength[self._quiet]
+        min_variance = _MIN_NOISE_SHARE * self.weakest(power)
+        power = power[:, self._weak]
+        sizes = self.sizes[self._weak]
+        strength = self._strength[self._weak]
         unit = power.amax(1, keepdim=True).clamp(min=1e-30)
         power = (power / unit).clamp(min=1e-12)
         # The scale of the fit has a closed form, which leaves one search: over γ and a / σ².
@@ -111,9 +114,8 @@ class Bands:
         profiles = torch.cat([1 + ratios * strength**gamma for gamma in _STEEPNESS])
         variances = power @ (sizes / profiles).T / sizes.sum()
         cost = sizes.sum() * variances.log() + (sizes * profiles.log()).sum(1)
-        return (
-            (variances.gather(1, cost.argmin(1, keepdim=True)) * unit)[:, 0].maximum(least).sqrt()
-        )
+        variance = (variances.gather(1, cost.argmin(1, keepdim=True)) * unit)[:, 0]
+        return variance.maximum(min_variance).sqrt()
 
     def _energy(self, measurement: Tensor) -> Tensor:
         box = fourier.crop(measurement, self._box, self._start)
@@ -132,7 +134,8 @@ def _smoothed(energy: Tensor) -> Tensor:
     """Average each coefficient with its neighbours, to steady an estimate from few probes."""
     for axis, n in enumerate(energy.shape):
         index = torch.arange(n, device=energy.device)
-        steps = range(-(reach := min(1 + n // 128, 4)), reach + 1)
+        radius = min(1 + n // 128, 4)
+        steps = range(-radius, radius + 1)
         energy = sum(
             (energy.index_select(axis, (index + step).clamp(0, n - 1)) for step in steps),
             start=torch.zeros_like(energy),

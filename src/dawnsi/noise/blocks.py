@@ -1,21 +1,27 @@
-"""Read the noise from the calmest blocks of a measurement, and how it grows with brightness.
+"""Estimate the noise from the homogeneous blocks of a measurement, after Ponomarenko et al., 2007.
 
-Blocks are ranked by their power at middle frequencies, and measured at high ones. White noise is
+Blocks are ranked by their power at middle frequencies, and measured at high ones. The noise is
 independent between the two, so the choice does not bias the estimate.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from dawnsi import fourier
 
-_SIDE = {1: 16, 2: 8, 3: 4, 4: 3}
-_FEWEST = 48
+SIDE = {1: 16, 2: 8, 3: 4, 4: 3}
+"""Of a block, by its number of axes."""
+_MIN_BLOCKS = 48
 _GROUPS = 8
+_MIN_GROUP = 12  # blocks
 _WHITE = 1.3  # middle over high power, up to which a group counts as free of signal
+_PURE_NOISE = 1.03  # the same, up to which it holds nothing else
+_LEAK = 0.15  # of a texture's power at middle frequencies, that it has at high ones
+_MODEL_ERROR = 0.04  # the share by which a group's variance may stray from the line, beyond chance
 
 
 class Line(NamedTuple):
@@ -23,94 +29,169 @@ class Line(NamedTuple):
 
     slope: float
     intercept: float
-    evident: bool
+    significant: bool
     """Whether the slope is beyond doubt, and large enough to matter."""
 
 
-class Blocks:
-    """Of one measurement, (C, *spatial), that is NaN where missing. Blocks span `ndim` last
-    axes."""
+class _Groups(NamedTuple):
+    """For each group of blocks with a similar level, the means over its most homogeneous ones."""
 
-    def __init__(self, values: Tensor, ndim: int) -> None:
-        missing = float(values.isnan().float().mean())
-        side = _SIDE[ndim]
-        while (
-            side > 2
-            and (1 - missing) ** side**ndim < 0.02
-            and _blocks(values, ndim, side).shape[0] < 4 * _FEWEST
-        ):
-            side -= 1
-        blocks = _blocks(values, ndim, side)
-        extremes = values.nan_to_num(math.inf).min(), values.nan_to_num(-math.inf).max()
-        low, high = ((blocks == end).flatten(1).sum(1) > 1 for end in extremes)
-        free = ~(low | high)
-        # Where most blocks touch an end of the range, as with few photons, that is no clipping.
-        blocks = blocks[free] if 2 * free.sum() > len(blocks) else blocks
-        self.level = blocks.flatten(1).mean(1)
-        if not len(blocks):
-            self.middle = self.high = self.level
-            return
-        power = fourier.dct(blocks[:, None] - blocks.flatten(1)[:, :1].reshape(-1, 1, *[1] * ndim))
-        order = (
-            torch.stack(torch.meshgrid([torch.arange(side)] * ndim, indexing="ij")).sum(0).flatten()
-        )
-        top = ndim * (side - 1)
-        power = power.flatten(1).square()
-        high = order > top / 2
-        middle = ~high & (order > top / 5)
-        self.high = power[:, high].mean(1)
-        self.middle = power[:, middle].mean(1) if middle.any() else torch.zeros_like(self.high)
-        self._size = int(high.sum())
+    level: np.ndarray
+    middle: np.ndarray
+    variance: np.ndarray
+    highest: np.ndarray
+    size: np.ndarray
+
+
+class Blocks:
+    """The blocks of one measurement that have nothing missing.
+
+    Attributes:
+        level: The mean of each block, (B,).
+        power: Its squared DCT coefficients, (B, side, ...).
+        middle: Their mean at middle frequencies, (B,).
+        high: Their mean at high frequencies, (B,).
+    """
+
+    def __init__(self, level: np.ndarray, power: np.ndarray) -> None:
+        self.level = level
+        self.power = power
+        bands = _bands(power.shape[1], power.ndim - 1)
+        self._coefficients = np.count_nonzero(bands[:, 1])
+        self._table = np.column_stack([level, power.reshape(-1, len(bands)) @ bands]).astype(float)
+        _, self.middle, self.high, _ = self._table.T
+
+    @classmethod
+    def of(cls, values: Tensor, ndim: int, skip_extremes: bool = True) -> "Blocks":
+        """From `values`, (C, *spatial), that are NaN where missing.
+
+        Args:
+            ndim: How many of the last axes a block spans.
+            skip_extremes: Leave out blocks that may be clipped, where the caller has not looked.
+        """
+        blocks = _complete_blocks(values, ndim, _side(values, ndim))
+        if skip_extremes:
+            blocks = _unclipped(blocks, values)
+        level = blocks.flatten(1).mean(1)
+        if len(blocks):
+            centred = blocks - level.reshape(-1, *[1] * ndim)
+            blocks = fourier.dct(centred[:, None])[:, 0].square()
+        return cls(level.cpu().numpy(), blocks.cpu().numpy())
 
     @property
     def enough(self) -> bool:
-        return len(self.level) >= _FEWEST
+        return len(self.level) >= _MIN_BLOCKS
+
+    def whitened(self, noise_power: np.ndarray) -> "Blocks":
+        """For noise with this power at each coefficient, relative to its variance."""
+        return Blocks(self.level, self.power / noise_power)
 
     def sigma(self) -> float:
-        """Over the levels whose calm blocks look like white noise; failing that, in the calmest."""
-        _, variance, white = self._groups()
-        if white.sum() >= 3:
-            return float(variance[white].mean().sqrt())
-        calm = self.middle.argsort()[: max(len(self.middle) // 10, _FEWEST // 2)]
-        return float(self.high[calm].mean().sqrt())
+        """Over the levels that show white noise, or else in the most homogeneous blocks."""
+        groups = self._summarise(self._by_level, share=1 / 2)
+        is_white = groups.middle < _WHITE * groups.variance
+        if is_white.sum() >= 3:
+            return math.sqrt(groups.variance[is_white].mean())
+        chosen = self.middle.argsort()[: max(len(self.middle) // 10, _MIN_BLOCKS // 2)]
+        return math.sqrt(self.high[chosen].mean())
 
     def line(self, strict: bool) -> Line:
-        """If `strict`, only groups whose calm blocks look like white noise have a say."""
-        level, variance, white = self._groups()
-        counted = white if strict or white.sum() >= _GROUPS // 2 else torch.ones_like(white)
-        level = level[counted]
-        variance = variance[counted]
-        if len(level) < 3 or not variance.max() > 0 or not level.std() > 0:
+        """By iteratively reweighted least squares.
+
+        Texture shows as an excess of middle over high power. Where it also tilts the spectrum of
+        the high frequencies, it leaks into the variance. The leak is taken off, and the group
+        counts for less. If `strict`, it counts for so little that texture alone makes no slope.
+        """
+        groups = self._groups_for_line
+        level = groups.level
+        if not groups.variance.max() > 0 or not np.ptp(level) > 0:
             return Line(0, float(self.high.mean()), False)
+        smallest = groups.variance[groups.variance > 0].min()
+        excess = groups.middle / np.maximum(groups.variance, smallest) - 1
+        tilt = groups.variance / np.maximum(groups.highest, 1e-6 * smallest) - 1
+        leak = np.minimum(_LEAK * excess, 2 * tilt).clip(min=0)
+        variance = groups.variance / (1 + leak)
+        smallest = variance[variance > 0].min()
+
+        leak_error = 2 * leak if strict else leak
+        relative_error = 2 / (self._coefficients * groups.size) + _MODEL_ERROR**2 + leak_error**2
         fitted = variance
-        least = variance.mean() / 30
-        for _ in range(4):  # a variance is known to within a share of itself
-            weight = fitted.clamp(min=least) ** -2
-            centre, mean = (weight @ x / weight.sum() for x in (level, variance))
-            spread = weight @ (level - centre).square()
-            slope = (weight @ ((level - centre) * variance) / spread).clamp(min=0)
+        for _ in range(4):
+            weight = 1 / (relative_error * np.maximum(fitted, smallest) ** 2)
+            centre = weight @ level / weight.sum()
+            mean = weight @ variance / weight.sum()
+            spread = weight @ (level - centre) ** 2
+            slope = max(weight @ ((level - centre) * variance) / spread, 0)
             fitted = mean + slope * (level - centre)
-        chance = 4 * _GROUPS / (self._size * len(self.level))
-        scatter = max(float(weight @ (variance - fitted).square()) / (len(level) - 2), chance)
-        evident = slope * (spread / scatter).sqrt() > 7 and fitted.max() > 1.5 * fitted.min()
-        return Line(float(slope), float(mean - slope * centre), bool(evident))
+        scatter = max(weight @ (variance - fitted) ** 2 / (len(level) - 2), 1)
+        t_score = slope * math.sqrt(spread / scatter)
+        growth = fitted.max() / max(fitted.min(), smallest)
+        significant = (t_score > 5 and growth > 1.5) or (t_score > 2.5 and growth > 30)
+        return Line(float(slope), float(mean - slope * centre), bool(significant))
 
-    def _groups(self) -> tuple[Tensor, Tensor, Tensor]:
-        """By level, for the calmer half of the blocks: level, variance, and whether it is white."""
-        groups = self.level.argsort().tensor_split(_GROUPS)
-        calm = [group[self.middle[group].argsort()[: -(-len(group) // 2)]] for group in groups]
-        level, variance, middle = (
-            torch.stack([x[chosen].mean() for chosen in calm]).cpu().double()
-            for x in (self.level, self.high, self.middle)
-        )
-        return level, variance, middle < _WHITE * variance
+    @functools.cached_property
+    def _by_level(self) -> list[np.ndarray]:
+        """The indices of the blocks, in groups of equal size."""
+        return np.array_split(self.level.argsort(), _GROUPS)
+
+    @functools.cached_property
+    def _groups_for_line(self) -> _Groups:
+        """The brightest group is split further, since cells or stars may be few."""
+        groups = list(self._by_level)
+        for _ in range(5):
+            if len(groups[-1]) >= 2 * _MIN_GROUP:
+                groups[-1:] = np.array_split(groups[-1], 2)
+        return self._summarise(groups, share=1 / 3, extend=True)
+
+    def _summarise(self, groups: list[np.ndarray], share: float, extend: bool = False) -> _Groups:
+        """Over the most homogeneous `share` of each group.
+
+        With `extend`, more blocks join for as long as their mean stays white. A choice among
+        blocks of pure noise would otherwise lose the heavy tail that a photomultiplier has.
+        """
+        rows = []
+        for group in groups:
+            totals = self._table[group[self.middle[group].argsort()]].cumsum(0)
+            size = math.ceil(share * len(group))
+            if extend:
+                white = np.flatnonzero(totals[:, 1] <= _PURE_NOISE * totals[:, 2])
+                size = max(size, white[-1] + 1 if len(white) else 0)
+            rows.append([*totals[size - 1] / size, size])
+        return _Groups(*np.transpose(rows))
 
 
-def _blocks(values: Tensor, ndim: int, side: int) -> Tensor:
-    """Those with nothing missing: (blocks, side, ...)."""
+@functools.cache
+def _bands(side: int, ndim: int) -> np.ndarray:
+    """Averages a block's coefficients over the middle, the high and the highest frequencies."""
+    order = np.indices([side] * ndim).sum(0).ravel() / (ndim * (side - 1))
+    bands = np.column_stack([(order > 0.2) & (order <= 0.5), order > 0.5, order > 0.72])
+    return (bands / np.maximum(bands.sum(0), 1)).astype(np.float32)
+
+
+def _side(values: Tensor, ndim: int) -> int:
+    """The usual one, or less where scattered gaps leave too few complete blocks."""
+    known = 1 - float(values.isnan().float().mean())
+    for side in range(SIDE[ndim], 2, -1):
+        if known**side**ndim >= 0.02:
+            return side
+        if len(_complete_blocks(values, ndim, side)) >= 4 * _MIN_BLOCKS:
+            return side
+    return 2
+
+
+def _unclipped(blocks: Tensor, values: Tensor) -> Tensor:
+    """Where most blocks touch an end of the range, as with few photons, that is no clipping."""
+    extremes = values.nan_to_num(math.inf).min(), values.nan_to_num(-math.inf).max()
+    at_low, at_high = ((blocks == end).flatten(1).sum(1) > 1 for end in extremes)
+    free = ~(at_low | at_high)
+    return blocks[free] if 2 * free.sum() > len(blocks) else blocks
+
+
+def _complete_blocks(values: Tensor, ndim: int, side: int) -> Tensor:
+    """(blocks, side, ...)."""
     if min(values.shape[-ndim:]) < side:
         return values.new_empty(0, *[side] * ndim)
     for axis in range(values.ndim - ndim, values.ndim):
         values = values.unfold(axis, side, side)
     blocks = values.reshape(-1, *[side] * ndim)
-    return blocks[blocks.flatten(1).isfinite().all(1)]
+    return blocks[blocks.flatten(1).sum(1).isfinite()]

@@ -1,4 +1,4 @@
-"""Estimate the noise from a measurement: its level, and how it grows with brightness."""
+"""Estimate the noise from a measurement: its level, its growth with brightness, its correlation."""
 
 import functools
 import math
@@ -13,14 +13,16 @@ from dawnsi.fourier import Shape
 from dawnsi.linalg import item_mean, item_range, per_item
 from dawnsi.noise.bands import Bands
 from dawnsi.noise.blocks import Blocks
+from dawnsi.noise.correlation import Correlation, estimate_correlation
 from dawnsi.noise.model import Noise
 from dawnsi.operators import Operator
 
-_SURE = 0.9  # σ over the quietest bands' RMS, from which those bands hold little but noise
-_FEWEST_DIFFERENCES = 24
+_PURE_NOISE = 0.9  # σ over the weakest bands' RMS, from which those bands hold little but noise
+_MIN_DIFFERENCES = 24
 _FEW_MISSING = 0.02
-_LEAST_VARIANCE = 0.04  # of the mean, which keeps the darkest values from ruling a fit
-_EVEN_BELOW = 2**12  # values, under which photon noise is looked for only on request
+_MIN_VARIANCE = 0.04  # of the mean, which keeps the darkest values from ruling a fit
+_MAX_CORRELATION = 0.65  # beyond it, the high frequencies hold too little noise to show a gain
+_MIN_VALUES = 2**12  # under which photon noise is looked for only on request
 
 
 class NoiseEstimate(NamedTuple):
@@ -29,6 +31,8 @@ class NoiseEstimate(NamedTuple):
     sigma: Tensor
     slope: Tensor
     centre: Tensor
+    correlations: tuple[Correlation | None, ...] = ()
+    """For each measurement, if it was looked for. None stands for white noise."""
 
     @classmethod
     def homogeneous(cls, sigma: Tensor) -> "NoiseEstimate":
@@ -36,21 +40,45 @@ class NoiseEstimate(NamedTuple):
 
     def relative_variance(self, level: Tensor) -> Tensor:
         """The variance of values with this brightness, (N, C, *spatial), over σ²."""
-        sigma, slope, centre = (per_item(x, level) for x in self)
+        sigma, slope, centre = (per_item(x, level) for x in self[:3])
         share = 1 + slope * (level - centre) / sigma.square().clamp(min=1e-30)
-        return share.clamp(min=_LEAST_VARIANCE)
+        return share.clamp(min=_MIN_VARIANCE)
+
+    def std(self, level: Tensor) -> Tensor:
+        return per_item(self.sigma, level) * self.relative_variance(level).sqrt()
 
     def select(self, items: slice) -> "NoiseEstimate":
-        return NoiseEstimate(*(x[items] for x in self))
+        return NoiseEstimate(
+            self.sigma[items], self.slope[items], self.centre[items], self.correlations[items]
+        )
+
+    def repeated(self, number: int) -> "NoiseEstimate":
+        """That of one measurement, for each of its windows. That of `number` stays as it is."""
+        sigma, slope, centre = (x.expand(number) for x in self[:3])
+        return NoiseEstimate(sigma, slope, centre, self.correlations * (number // len(self.sigma)))
+
+
+class _Item(NamedTuple):
+    sigma: float
+    slope: float = 0
+    correlation: Correlation | None = None
 
 
 class NoiseEstimator:
-    """For signals of `shape`. A value's `level` is the value plus `zero`, in inner units."""
+    """For signals of `shape`. A value's `level` is the value plus `zero`, in normalised units.
 
-    def __init__(self, operator: Operator, shape: Shape, device: torch.device) -> None:
+    Args:
+        camera: Whether the measurements are pictures whose clipped values have been masked. Their
+            noise may then be correlated.
+    """
+
+    def __init__(
+        self, operator: Operator, shape: Shape, device: torch.device, camera: bool = False
+    ) -> None:
         self.operator = operator
         self.shape = shape
         self.device = device
+        self.camera = camera
 
     @functools.cached_property
     def flat(self) -> Tensor:
@@ -78,12 +106,10 @@ class NoiseEstimator:
     def estimate(
         self, values: Tensor, zero: Tensor | float, noise: Noise | None
     ) -> tuple[NoiseEstimate, Tensor | None]:
-        """Estimate what `noise` leaves open. Also returns the power in the bands, if it was
-        taken."""
+        """Estimate what `noise` leaves open. It also gives the band power, if it took that."""
         known = values.isfinite()
         levels = values + zero
         centre = levels.flatten(1).nanmean(1)
-        slope = torch.zeros_like(centre)
         if noise is not None and noise.is_complete:
             span = item_range(levels.where(known, per_item(centre, levels)))
             return self.stated(values, zero, noise, span), None
@@ -95,50 +121,79 @@ class NoiseEstimator:
         filled = grids.fill(values, known)
         power = self.bands.power(filled)
         sigma = self.bands.noise_level(power)
-        most = self.bands.quietest(power).sqrt()
-        holed = item_mean(known.float()) < 1 - _FEW_MISSING
-        unsure = ((sigma < _SURE * most) | holed).tolist()
-        fieldlike = (
-            self.operator.local
-            or self.operator.has_missing
-            or self.operator.sampling_stride(len(self.shape))
+        has_gaps = item_mean(known.float()) < 1 - _FEW_MISSING
+        if noise is None and values[0].numel() < _MIN_VALUES and not has_gaps.any():
+            return NoiseEstimate(sigma, torch.zeros_like(sigma), centre), power
+        ceiling = self.bands.weakest(power).sqrt().where(~has_gaps, math.inf)
+        items = [
+            self._refined(*arguments, photons=noise is not None)
+            for arguments in zip(levels, filled, sigma.tolist(), ceiling.tolist(), strict=True)
+        ]
+        sigmas, slopes, correlations = zip(*items, strict=True)
+        found = NoiseEstimate(sigma.new_tensor(sigmas), sigma.new_tensor(slopes), centre)
+        return found._replace(correlations=correlations), power
+
+    def _refined(
+        self, levels: Tensor, filled: Tensor, sigma: float, ceiling: float, photons: bool
+    ) -> _Item:
+        """One measurement's noise, from its blocks and from the `sigma` of its spectrum.
+
+        Args:
+            levels: Its brightness, (C, *spatial), and NaN where that is missing.
+            filled: Its values, with those gaps filled in.
+            ceiling: The RMS of its weakest bands, or ∞ if gaps have spoilt them.
+            photons: Whether the noise is stated to be photon noise.
+        """
+        operator = self.operator
+        is_picture = (
+            operator.local or operator.has_missing or operator.sampling_stride(len(self.shape))
         )
-        ndim = values.ndim - 2 if fieldlike else 1
-        if noise is None and values[0].numel() < _EVEN_BELOW and not holed.any():
-            return NoiseEstimate(sigma, slope, centre), power
-        for item, level in enumerate(levels):
-            if not (blocks := Blocks(level, ndim)).enough:
-                if holed[item]:  # the filled values have no noise
-                    scaled = sigma[item] / known[item].float().mean().clamp(min=0.05)
-                    sigma[item] = scaled.fmin(_median_sigma(level))
-                continue
+        ndim = levels.ndim - 1 if is_picture else 1
+        blocks = Blocks.of(levels, ndim, skip_extremes=not self.camera)
+        if not blocks.enough:
+            return _Item(sigma if ceiling < math.inf else _between_gaps(levels, sigma))
+
+        holds_signal = sigma < _PURE_NOISE * ceiling
+        correlation = None
+        if self.camera and (found := estimate_correlation(blocks)):
+            correlation, sigma = found
+            if max(correlation.neighbours()) > _MAX_CORRELATION:
+                return _Item(sigma, 0, correlation)
+            blocks = blocks.whitened(correlation.block_power())
+        elif holds_signal:
+            sigma = min(blocks.sigma(), ceiling)
+        elif not is_picture or _has_outlier(filled[None], sigma):
             # In a sinogram of few views, aliasing passes for noise, but the air around shows it.
             # So does a hot pixel, whose spectrum is white.
-            if unsure[item] or (
-                (not fieldlike or _spiked(filled[item, None], sigma[item]))
-                and blocks.sigma() < 0.6 * sigma[item]
-            ):
-                sigma[item] = min(blocks.sigma(), math.inf if holed[item] else float(most[item]))
-            line = blocks.line(strict=noise is None)
-            if line.evident or (noise is not None and line.slope > 0):
-                slope[item] = line.slope
-                if unsure[item]:
-                    variance = (line.slope * centre[item] + line.intercept).clamp(min=0)
-                    sigma[item] = variance.sqrt().maximum(sigma[item])
-        return NoiseEstimate(sigma, slope, centre), power
+            in_blocks = blocks.sigma()
+            if in_blocks < 0.6 * sigma:
+                sigma = min(in_blocks, ceiling)
+
+        line = blocks.line(strict=not photons)
+        if not line.significant and not (photons and line.slope > 0):
+            return _Item(sigma, 0, correlation)
+        on_line = math.sqrt(max(line.slope * float(levels.nanmean()) + line.intercept, 0))
+        if self.camera and operator.pointwise and on_line:
+            sigma = on_line
+        elif holds_signal:
+            sigma = max(on_line, sigma)
+        return _Item(sigma, line.slope, correlation)
 
 
-def _median_sigma(values: Tensor) -> Tensor:
-    """From the second differences of one measurement, (C, *spatial), that span no missing value.
+def _between_gaps(values: Tensor, sigma: float) -> float:
+    """For one measurement, (C, *spatial), whose spectrum gave `sigma` with its gaps filled in.
 
-    Their median ignores the few that cross an edge. It is NaN if there are too few to tell.
+    The filled values have no noise, so that is scaled up. The second differences that span no gap
+    give another estimate, whose median ignores the few that cross an edge. The lower one counts.
     """
+    scaled = sigma / max(float(values.isfinite().float().mean()), 0.05)
     second = torch.cat([values.diff(2, axis).flatten() for axis in range(1, values.ndim)]).abs()
-    sigma = second.nanmedian() / (0.6745 * 6**0.5)
-    return sigma.where(second.isfinite().sum() >= _FEWEST_DIFFERENCES, math.nan)
+    if second.isfinite().sum() < _MIN_DIFFERENCES:
+        return scaled
+    return min(scaled, float(second.nanmedian()) / (0.6745 * 6**0.5))
 
 
-def _spiked(values: Tensor, sigma: Tensor) -> bool:
+def _has_outlier(values: Tensor, sigma: float) -> bool:
     """Whether one value holds a good part of the power that was taken for noise."""
     peak = (values - grids.smooth(values)).abs().max()
     return bool(peak > 0.2 * math.sqrt(values.numel()) * sigma)
