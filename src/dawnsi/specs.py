@@ -18,11 +18,19 @@ from dawnsi.registry import DERIVED_OPERATORS, OPERATORS, SPEC_LOADERS
 
 OperatorLike = Operator | str | Callable[..., Any]
 _RANGE = re.compile(r"([\d.]+)\s*[-–]\s*([\d.]+)")
-_ANY_WIDTH = (0.5, 12)
+_ANY_WIDTH = (0.5, 12)  # pixels: the range that sigma=auto stands for
 
 
 def as_operator(operator: Any) -> Operator:
-    """From a spec such as "blur:sigma=3,boundary=periodic", a function, or another library's."""
+    """Turn any of the ways to state an operator into an `Operator`.
+
+    Args:
+        operator: An `Operator`, a spec such as "blur:sigma=3,boundary=periodic", a matrix, a
+            function, or a linear operator of SciPy or PyLops.
+
+    Returns:
+        The operator, with any files that its spec names read.
+    """
     if isinstance(operator, Operator):
         if "_modules" not in vars(operator):
             raise InputError(f"{type(operator).__name__}.__init__ must call super().__init__().")
@@ -36,7 +44,9 @@ def as_operator(operator: Any) -> Operator:
     if not isinstance(operator, str):
         return Function(operator)
     parts = [_parsed(part) for part in _split(operator)]
-    return Composition(parts) if parts[1:] else parts[0]
+    if len(parts) > 1:
+        return Composition(parts)
+    return parts[0]
 
 
 def _names() -> list[str]:
@@ -47,11 +57,19 @@ def _split(spec: str) -> list[str]:
     """At each + that comes before the name of an operator."""
     if "+" not in spec:
         return [spec]
-    return re.split(rf"\s*\+\s*(?=(?:{'|'.join(map(re.escape, _names()))})\b)", spec)
+    any_name = "|".join(map(re.escape, _names()))
+    return re.split(rf"\s*\+\s*(?=(?:{any_name})\b)", spec)
 
 
 def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
-    """The name of one operator, and its arguments, with their files read."""
+    """Parse the spec of one operator, without building it.
+
+    Args:
+        spec: Such as "radon:angles=60,arc=180".
+
+    Returns:
+        The operator's name, and its arguments by name. A file's name is replaced by its array.
+    """
     name, _, rest = spec.partition(":")
     name = name.strip().lower()
     kind = OPERATORS.find(name)
@@ -73,8 +91,10 @@ def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
             settings[key] = spec_value(text)
         elif key == "angles":
             settings[key] = read_one(text).array
+        elif name == "matrix":
+            settings[key] = read_matrix(text)
         else:
-            settings[key] = read_matrix(text) if name == "matrix" else _read_grey(text, key)
+            settings[key] = _read_grey(text, key)
     return name, settings
 
 
@@ -87,28 +107,34 @@ def _parsed(spec: str) -> Operator:
     if family := DERIVED_OPERATORS.get(f"{name}-family"):
         if isinstance(settings.get("sigma"), str) and settings["sigma"] == "auto":
             settings["sigma"] = _ANY_WIDTH
-        ranged = any(isinstance(value, tuple) for value in settings.values())
-        if ranged or isinstance(settings.get("psf"), str):
+        has_range = any(isinstance(value, tuple) for value in settings.values())
+        has_random_psf = isinstance(settings.get("psf"), str)
+        if has_range or has_random_psf:
             kind = family
-    if spare := set(settings) - set(inspect.signature(kind).parameters):
-        raise InputError(f"{min(spare)}= does not go with the rest of the operator '{spec}'.")
+    signature = inspect.signature(kind)
+    if unexpected := set(settings) - set(signature.parameters):
+        raise InputError(f"{min(unexpected)}= does not go with the rest of the operator '{spec}'.")
     try:
-        inspect.signature(kind).bind(**settings)
+        signature.bind(**settings)
     except TypeError as error:
         raise InputError(f"The operator '{spec}' is {error}.") from None
     return as_operator(kind(**settings))
 
 
 def _imported(text: str) -> Operator:
+    """From "module:name" or "file.py:name", which ",size=64x64" may follow."""
     target, _, size = text.partition(",size=")
     module, _, name = target.rpartition(":")
     path = Path(module)
-    sys.path.insert(0, str(path.parent.absolute() if path.suffix == ".py" else Path.cwd()))
+    folder = Path.cwd()
+    if path.suffix == ".py":
+        folder = path.parent.absolute()
+        module = path.stem
+    sys.path.insert(0, str(folder))
     try:
-        found: Any = getattr(
-            importlib.import_module(path.stem if path.suffix == ".py" else module), name
-        )
-        found = found() if inspect.isclass(found) else found
+        found: Any = getattr(importlib.import_module(module), name)
+        if inspect.isclass(found):
+            found = found()
     except Exception as error:  # the user's module may fail in any way
         raise InputError(
             f"Cannot import the operator '{target}': {error}. Write python:module:name, for a "
@@ -128,7 +154,14 @@ SPEC_LOADERS["python"] = _imported
 
 
 def files_in(spec: Any) -> list[str]:
-    """The files that an operator's spec reads."""
+    """List the files that an operator's spec reads.
+
+    Args:
+        spec: Anything that `as_operator` takes. Only a string can name files.
+
+    Returns:
+        Their names, as the spec writes them.
+    """
     if not isinstance(spec, str):
         return []
     items = (item for part in _split(spec) for item in _items(part.partition(":")[2]))
@@ -138,17 +171,29 @@ def files_in(spec: Any) -> list[str]:
 def _names_file(key: str, text: str) -> bool:
     if key == "psf":
         return text not in ("any", *psfs.KINDS) or Path(text).exists()
-    return key == "path" or (key == "angles" and isinstance(spec_value(text), str) and "." in text)
+    if key == "angles":
+        return isinstance(spec_value(text), str) and "." in text
+    return key == "path"
 
 
 def _items(arguments: str) -> Iterator[tuple[str, str, str]]:
-    for item in re.split(r",\s*(?=\w+\s*=)", arguments) if arguments.strip() else []:
+    """Each "key=value" as it was written, its key and its value. A value may hold commas."""
+    if not arguments.strip():
+        return
+    for item in re.split(r",\s*(?=\w+\s*=)", arguments):
         key, _, text = item.partition("=")
         yield item, key.strip(), text.strip()
 
 
 def as_settings(items: Sequence[str]) -> dict[str, Any]:
-    """From words such as "alpha=0" and "widths=16x32"."""
+    """Parse the values of the option --set.
+
+    Args:
+        items: Such as "alpha=0" and "widths=16x32".
+
+    Returns:
+        The values by name, as `spec_value` reads them.
+    """
     if bare := [item for item in items if "=" not in item]:
         raise InputError(f"Cannot read the setting '{bare[0]}'. Write name=value.")
     pairs = (item.partition("=") for item in items)
@@ -156,15 +201,25 @@ def as_settings(items: Sequence[str]) -> dict[str, Any]:
 
 
 def spec_value(text: str) -> Any:
-    """A number; numbers joined by x, as a list; a range, as a tuple; or else the text."""
+    """Parse one value of a spec.
+
+    Args:
+        text: Such as "3", "16x32", "1-4" or "open".
+
+    Returns:
+        A number; a list for numbers joined by x; a tuple for a range; or else the text itself.
+    """
     try:
         if match := _RANGE.fullmatch(text):
             return float(match[1]), float(match[2])
         numbers = [float(part) for part in re.split("[x×]", text)]
     except ValueError:
         return text
-    numbers = [int(x) if x.is_integer() and "." not in text else x for x in numbers]
-    return numbers if len(numbers) > 1 else numbers[0]
+    if "." not in text:
+        numbers = [int(x) if x.is_integer() else x for x in numbers]
+    if len(numbers) == 1:
+        return numbers[0]
+    return numbers
 
 
 def _read_grey(path: str, key: str) -> np.ndarray:

@@ -13,33 +13,45 @@ from dawnsi.operators import Blur
 from dawnsi.optim import WienerFit
 from dawnsi.problem import Problem
 
-_LOPSIDED = 0.2  # of the PSF's light, the least that a half turn must move
-_SMALLEST, _LARGEST = 64, 256  # the side of the part that is judged
-_CLEARLY = 0.97
+_MIN_ASYMMETRY = 0.2  # the share of the PSF's light that a rotation by 180° must move
+_MIN_SIDE = 64  # pixels, besides the PSF's own side
+_CROP_SIDE = 256
+_THRESHOLD = 0.97  # on the gradient's density with the rotated PSF, over that with the stated one
 
 
 def upside_down(problem: Problem, items: int) -> Tensor | None:
-    """For each of `items`, whose windows `seen` may hold; or None where it cannot be told."""
+    """Test whether the PSF gives sparser gradients after a rotation by 180°.
+
+    Args:
+        problem: The measurements, or several windows of each.
+        items: The number of measurements.
+
+    Returns:
+        A boolean for each measurement. None if there is no 2D PSF, if it is nearly symmetric, or
+        if the picture is too small to tell.
+    """
     shape = fourier.spatial_shape(problem.measurement)
-    psf = problem.operator.point_spread(2) if len(shape) == 2 else None
+    if len(shape) != 2:
+        return None
+    psf = problem.operator.point_spread(2)
     if psf is None:
         return None
-    if min(shape) < _SMALLEST + max(psf.shape) or abs(psf - np.flip(psf)).sum() < 2 * _LOPSIDED:
+    asymmetry = abs(psf - np.flip(psf)).sum() / 2
+    if asymmetry < _MIN_ASYMMETRY or min(shape) < _MIN_SIDE + max(psf.shape):
         return None
-    side = [min(n, max(_LARGEST, 3 * k)) for n, k in zip(shape, psf.shape, strict=True)]
+    side = [min(n, max(_CROP_SIDE, 3 * k)) for n, k in zip(shape, psf.shape, strict=True)]
     corner = [(n - k) // 2 for n, k in zip(shape, side, strict=True)]
     values = fourier.crop(problem.measurement, tuple(side), corner).mean(1, keepdim=True)
-    stated, turned = (
-        _spread(Problem(Blur(psf=x, background=0), values, problem.sigma), items)
-        for x in (psf, np.flip(psf))
-    )
-    return turned < _CLEARLY * stated
+    stated = _gradient_density(psf, values, problem.sigma, items)
+    rotated = _gradient_density(np.flip(psf), values, problem.sigma, items)
+    return rotated < _THRESHOLD * stated
 
 
-def _spread(problem: Problem, items: int) -> Tensor:
-    """The mean slope of the Wiener estimate over its RMS, which is low where edges are few."""
+def _gradient_density(psf: np.ndarray, values: Tensor, sigma: Tensor, items: int) -> Tensor:
+    """The mean of the Wiener estimate's |∇x| over its RMS, which is low where edges are few."""
+    problem = Problem(Blur(psf=psf, background=0), values, sigma)
     fit = WienerFit(problem)
     scene = fourier.trim(fit.system.crop(fit.scene), problem.operator.scene_margin(2))
-    slopes = torch.hypot(scene.diff(dim=2)[..., 1:], scene.diff(dim=3)[..., 1:, :])
-    slopes = slopes.reshape(items, -1)
-    return slopes.mean(1) / slopes.square().mean(1).sqrt()
+    gradient = torch.hypot(scene.diff(dim=2)[..., 1:], scene.diff(dim=3)[..., 1:, :])
+    gradient = gradient.reshape(items, -1)
+    return gradient.mean(1) / gradient.square().mean(1).sqrt()

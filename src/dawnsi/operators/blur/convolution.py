@@ -22,7 +22,8 @@ from dawnsi.operators.system import NormalEquations, System
 from dawnsi.operators.validation import as_list, positive
 
 _GAUSSIAN_TRUNCATE = 4.0  # in standard deviations, as in scipy.ndimage.gaussian_filter
-_PSF_ERROR = 0.05  # the most by which training takes a stated PSF to be off
+_PSF_ERROR = 0.05  # the largest relative error that training gives a stated PSF
+_CACHED_TRANSFERS = 8
 
 
 class Blur(Channelwise):
@@ -38,7 +39,8 @@ class Blur(Channelwise):
     """
 
     name = "blur"
-    local = filtering = True
+    local = True
+    filtering = True
 
     def __init__(
         self,
@@ -53,9 +55,12 @@ class Blur(Channelwise):
         if str(boundary) not in ("open", "periodic"):
             raise InputError(f"A blur's boundary is 'open' or 'periodic', not {boundary!r}.")
         self.boundary = boundary
-        self.psf = None if psf is None else _normalised(psf, background)
-        widths = [] if sigma is None else as_list(sigma, "sigma")
-        self.sigma = tuple(positive(width, "A blur's sigma", 100) for width in widths)
+        self.psf: np.ndarray | None = None
+        self.sigma: tuple[float, ...] = ()
+        if psf is None:
+            self.sigma = tuple(positive(x, "A blur's sigma", 100) for x in as_list(sigma, "sigma"))
+        else:
+            self.psf = _normalised(psf, background)
         self._transfers: dict[tuple[Shape, torch.dtype, torch.device], Tensor] = {}
         self._border: OpenBorder | None = None
 
@@ -63,41 +68,60 @@ class Blur(Channelwise):
     def ndim(self) -> int | None:
         if self.psf is not None:
             return self.psf.ndim
-        return len(self.sigma) if len(self.sigma) > 1 else None
+        if len(self.sigma) > 1:
+            return len(self.sigma)
+        return None
 
     @property
     def periodic(self) -> bool:
         return self.boundary == "periodic"
 
     def settings(self) -> dict[str, Any]:
-        if self.psf is not None:
-            return {"psf": self.psf.tolist(), "boundary": self.boundary} | (
-                {"background": 0} if _pedestal(self.psf) else {}
-            )
-        return {"sigma": self.sigma if self.ndim else self.sigma[0], "boundary": self.boundary}
+        if self.psf is None:
+            sigma = self.sigma if self.ndim else self.sigma[0]
+            return {"sigma": sigma, "boundary": self.boundary}
+        settings: dict[str, Any] = {"psf": self.psf.tolist(), "boundary": self.boundary}
+        if _pedestal(self.psf):
+            settings["background"] = 0
+        return settings
 
     def for_tiles(self) -> "Blur":
+        if not self.periodic:
+            return self
         settings: Any = self.settings() | {"boundary": "open"}
-        return Blur(**settings) if self.periodic else self
+        return Blur(**settings)
 
     def kernel(self, ndim: int = 2) -> np.ndarray:
-        """The normalised PSF, for signals with `ndim` spatial axes."""
+        """The PSF as an array.
+
+        Args:
+            ndim: The number of the signal's spatial axes.
+
+        Returns:
+            The values, which sum to 1. The origin is at index n // 2 along an axis of length n.
+        """
         if ndim < 1:
             raise InputError("An operator takes (N, C, *spatial). For a bare image, use simulate.")
         if self.ndim not in (None, ndim):
             raise InputError(f"The blur has {self.ndim} axes, but the signal has {ndim}.")
         if self.psf is not None:
             return self.psf
-        return _gaussian(self.sigma if self.ndim else self.sigma * ndim)
+        if self.ndim:
+            return _gaussian(self.sigma)
+        return _gaussian(self.sigma * ndim)
 
     def scene_margin(self, ndim: int) -> Shape:
-        return tuple(0 if self.periodic else n // 2 for n in self.kernel(ndim).shape)
+        shape = self.kernel(ndim).shape
+        if self.periodic:
+            return (0,) * ndim
+        return tuple(n // 2 for n in shape)
 
     def forward(self, signal: Tensor) -> Tensor:
         for axis, margin in enumerate(self.scene_margin(signal.ndim - 2), start=2):
             if margin:
                 n = signal.shape[axis]
-                signal = signal.index_select(axis, mirrored(-margin, n + margin, n, signal.device))
+                indices = mirrored(-margin, n + margin, n, signal.device)
+                signal = signal.index_select(axis, indices)
         return self.observe(signal)
 
     def observe(self, scene: Tensor) -> Tensor:
@@ -116,12 +140,14 @@ class Blur(Channelwise):
         margins = self.scene_margin(len(frame))
         spectrum = fourier.rfft(measurement, grid) * self._transfer(grid, measurement).conj()
         result = fourier.irfft(spectrum, grid)
+        if self.periodic:
+            return result
+        # The adjoint of mirror padding adds each margin back onto the pixels that it copied.
         for axis, (n, margin) in enumerate(zip(frame, margins, strict=True), start=2):
-            if not self.periodic:
-                beyond = torch.arange(-margin, n + margin, device=result.device)
-                scene = result.index_select(axis, beyond % grid[axis - 2])
-                result = torch.zeros_like(scene.narrow(axis, 0, n))
-                result.index_add_(axis, mirrored(-margin, n + margin, n, result.device), scene)
+            positions = torch.arange(-margin, n + margin, device=result.device)
+            scene = result.index_select(axis, positions % grid[axis - 2])
+            result = torch.zeros_like(scene.narrow(axis, 0, n))
+            result.index_add_(axis, mirrored(-margin, n + margin, n, result.device), scene)
         return result
 
     def normal_equations(
@@ -132,22 +158,17 @@ class Blur(Channelwise):
         transfer = self._transfer(grid, measurement)
         gram = fourier.power(transfer)
         if not self.periodic:
-            border = self._border
-            wanted = (frame, gram.dtype, gram.device)
-            if not border or (border.frame, border.gram.dtype, border.gram.device) != wanted:
-                kernel = self.kernel(len(frame))
-                symmetric = all(np.allclose(kernel, np.flip(kernel, a)) for a in range(len(frame)))
-                border = self._border = OpenBorder(gram, frame, grid, symmetric)
+            border = self._open_border(gram, frame, grid)
             measurement = border.fill(measurement, signal_to_noise(grid))
         return NormalEquations(fourier.rfft(measurement) * transfer.conj(), gram, grid, frame)
 
     def system(self, shape: Shape, like: Tensor) -> System:
         grid = self._grid(shape)
         transfer = self._transfer(grid, like)
-        reverse = transfer.conj().resolve_conj()
+        conjugate = transfer.conj().resolve_conj()
         return System(
             lambda scene: fourier.crop(fourier.apply_filter(scene, transfer), shape),
-            lambda measurement: fourier.irfft(fourier.rfft(measurement, grid) * reverse, grid),
+            lambda measurement: fourier.irfft(fourier.rfft(measurement, grid) * conjugate, grid),
             grid,
             shape,
             lambda: fourier.power(transfer),
@@ -161,13 +182,28 @@ class Blur(Channelwise):
         return grids.smoothed_limits(measurement)
 
     def general_model(self) -> str | None:
-        return "general-blur" if self.ndim in (None, 2) and not self.external else None
+        if self.ndim in (None, 2) and not self.external:
+            return "general-blur"
+        return None
 
     def perturbed(self, rng: np.random.Generator, ndim: int) -> Operator:
-        true = psfs.perturbed(self.kernel(ndim), _PSF_ERROR * rng.random(), rng)
-        return Blur(psf=true, boundary=self.boundary, background=0)
+        error = _PSF_ERROR * rng.random()
+        true_psf = psfs.perturbed(self.kernel(ndim), error, rng)
+        return Blur(psf=true_psf, boundary=self.boundary, background=0)
+
+    def _open_border(self, gram: Tensor, frame: Shape, grid: Shape) -> OpenBorder:
+        """The last one is cached, since it holds the inverses of its preconditioner."""
+        border = self._border
+        wanted = (frame, gram.dtype, gram.device)
+        if border and (border.frame, border.gram.dtype, border.gram.device) == wanted:
+            return border
+        kernel = self.kernel(len(frame))
+        symmetric = all(np.allclose(kernel, np.flip(kernel, axis)) for axis in range(kernel.ndim))
+        self._border = OpenBorder(gram, frame, grid, symmetric)
+        return self._border
 
     def _grid(self, frame: Shape) -> Shape:
+        """The size of the FFT, on which the convolution does not wrap into the frame."""
         if self.periodic:
             return frame
         margin = self.scene_margin(len(frame))
@@ -179,14 +215,13 @@ class Blur(Channelwise):
         key = (grid, like.dtype, like.device)
         if key not in self._transfers:
             kernel = self.kernel(len(grid))
-            places = [(np.arange(k) - k // 2) % n for k, n in zip(kernel.shape, grid, strict=True)]
+            indices = [(np.arange(k) - k // 2) % n for k, n in zip(kernel.shape, grid, strict=True)]
             wrapped = np.zeros(grid)
-            np.add.at(wrapped, np.ix_(*places), kernel)
-            if len(self._transfers) > 8:
+            np.add.at(wrapped, np.ix_(*indices), kernel)
+            if len(self._transfers) > _CACHED_TRANSFERS:
                 self._transfers.clear()
-            self._transfers[key] = torch.fft.rfftn(torch.tensor(wrapped, dtype=like.dtype)).to(
-                like.device
-            )
+            transfer = torch.fft.rfftn(torch.tensor(wrapped, dtype=like.dtype))
+            self._transfers[key] = transfer.to(like.device)
         return self._transfers[key]
 
 
@@ -197,7 +232,10 @@ def _pedestal(kernel: np.ndarray) -> float:
     outer = np.ones(kernel.shape, bool)
     outer[tuple(slice(n // 5, -(n // 5)) for n in kernel.shape)] = False
     low, level, high = np.quantile(kernel[outer], [0.1, 0.5, 0.9])
-    return float(level) if low > 0.6 * high and level > 0.1 * kernel.mean() else 0
+    is_uniform = low > 0.6 * high
+    if is_uniform and level > 0.1 * kernel.mean():
+        return float(level)
+    return 0
 
 
 def _normalised(psf: Any, background: Any) -> np.ndarray:
@@ -215,7 +253,9 @@ def _normalised(psf: Any, background: Any) -> np.ndarray:
     kernel = as_array(kernel - float(background or 0), "The PSF")
     if kernel.sum() <= 1e-6 * np.abs(kernel).sum():
         raise InputError("The PSF must have a positive sum. Is it blank, or inverted?")
-    return kernel if abs(kernel.sum() - 1) < 1e-12 else kernel / kernel.sum()
+    if abs(kernel.sum() - 1) < 1e-12:  # a stored PSF must come back bit for bit
+        return kernel
+    return kernel / kernel.sum()
 
 
 @functools.lru_cache(maxsize=8)

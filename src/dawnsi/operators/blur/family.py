@@ -15,8 +15,9 @@ from dawnsi.operators.identity import Identity
 from dawnsi.operators.space import Space
 from dawnsi.operators.validation import limits
 
-_ANY = {"motion": 0.5, "gaussian": 0.2, "defocus": 0.12, "airy": 0.08, "none": 0.1}
-_SLACK = 1.1
+_KIND_PROBABILITIES = {"motion": 0.5, "gaussian": 0.2, "defocus": 0.12, "airy": 0.08, "none": 0.1}
+_SIGMA_TOLERANCE = 1.1  # the factor by which a member's sigma may lie outside the range
+_MAX_RMS_RADIUS = 0.75  # of the largest radius in the range
 
 
 class BlurFamily(Family):
@@ -36,14 +37,18 @@ class BlurFamily(Family):
         self, sigma: Any = None, psf: Any = None, radius: Any = (2, 14), boundary: str = "open"
     ) -> None:
         super().__init__()
-        if (sigma is None) == (psf is None) or str(psf) not in ("None", "any", *psfs.KINDS):
+        is_known_kind = str(psf) in ("None", "any", *psfs.KINDS)
+        if (sigma is None) == (psf is None) or not is_known_kind:
             raise InputError(
                 "A family of blurs takes a range, as in blur:sigma=1-4, or a kind of psf: "
                 f"{', '.join(psfs.KINDS)} or any."
             )
         self.psf = psf
         self.boundary = Blur(1, boundary=boundary).boundary  # type: ignore[arg-type]
-        self.limits = limits(radius, "radius", 60) if psf else limits(sigma, "sigma", 100)
+        if psf:
+            self.limits = limits(radius, "radius", 60)
+        else:
+            self.limits = limits(sigma, "sigma", 100)
 
     @property
     def ndim(self) -> int | None:
@@ -54,19 +59,25 @@ class BlurFamily(Family):
         return self.boundary == "periodic"
 
     def settings(self) -> dict[str, Any]:
-        size = {"psf": self.psf, "radius": self.limits} if self.psf else {"sigma": self.limits}
-        return size | {"boundary": self.boundary}
+        if self.psf:
+            return {"psf": self.psf, "radius": self.limits, "boundary": self.boundary}
+        return {"sigma": self.limits, "boundary": self.boundary}
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Operator:
-        # A periodic patch stands for the inside of a large picture, far from its borders.
-        boundary: Any = "periodic" if self.psf == "any" and rng.random() < 0.5 else self.boundary
+        boundary = self.boundary
+        if self.psf == "any" and rng.random() < 0.5:
+            # A periodic patch stands for the inside of a large picture, far from its borders.
+            boundary = "periodic"
         size = rng.uniform(*self.limits)
         if not self.psf:
             return Blur(size, boundary=boundary)
-        kind = rng.choice(list(_ANY), p=list(_ANY.values())) if self.psf == "any" else self.psf
+        kind = self.psf
+        if kind == "any":
+            kind = rng.choice(list(_KIND_PROBABILITIES), p=list(_KIND_PROBABILITIES.values()))
         if kind == "none":
             return Identity()
-        return Blur(psf=psfs.KINDS[kind](max(size, 1), rng), boundary=boundary, background=0)
+        psf = psfs.KINDS[kind](max(size, 1), rng)
+        return Blur(psf=psf, boundary=boundary, background=0)
 
     def objection(self, other: Operator) -> str:
         if self.psf == "any" and isinstance(other, Identity):
@@ -75,14 +86,16 @@ class BlurFamily(Family):
             return f"{other.spec()} is of another kind"
         low, high = self.limits
         if self.psf:
-            found = psfs.rms_radius(other.kernel(2))
-            if found > 0.75 * high:
-                return f"this PSF's RMS radius, {found:.3g} pixels, is over {0.75 * high:.3g}"
+            radius = psfs.rms_radius(other.kernel(2))
+            max_radius = _MAX_RMS_RADIUS * high
+            if radius > max_radius:
+                return f"this PSF's RMS radius, {radius:.3g} pixels, is over {max_radius:.3g}"
             return ""
-        inside = (
-            other.sigma and low / _SLACK <= min(other.sigma) <= max(other.sigma) <= high * _SLACK
-        )
-        return "" if inside else f"{other.spec()} lies outside it"
+        low /= _SIGMA_TOLERANCE
+        high *= _SIGMA_TOLERANCE
+        if other.sigma and all(low <= sigma <= high for sigma in other.sigma):
+            return ""
+        return f"{other.spec()} lies outside it"
 
     def resolve(self, measured: Space, domain: Space | None, sample: Sample) -> Operator:
         """Among Gaussians, the one whose width the measurements show."""

@@ -17,19 +17,37 @@ from dawnsi import fourier, hardware
 from dawnsi.fourier import Shape, spatial_shape
 from dawnsi.linalg import conjugate_gradient
 
-_PLAIN_STEPS = 40  # without the preconditioner
-_MOST_ENTRIES = 2**23  # in the slabs' inverses; past it, CG runs plain
-_LEVEL_STEP, _RUNGS = math.log(4), 12  # the ladder of strengths, and its steps each way
+_UNPRECONDITIONED_STEPS = 40
+_MAX_ENTRIES = 2**23  # in the slabs' inverses; past it, CG runs without the preconditioner
+_LEVEL_STEP = math.log(4)  # the preconditioner's log signal-to-noise ratio is rounded to this
+_MAX_LEVEL = 12  # in such steps, each way
 
 
 def mirrored(start: int, stop: int, n: int, device: torch.device) -> Tensor:
-    """Where positions start…stop fall in a line of n pixels between two mirrors."""
+    """The indices for symmetric padding.
+
+    Args:
+        start: The first position, which may be negative.
+        stop: One past the last position, which may lie beyond `n`.
+        n: The length of the axis.
+        device: Of the result.
+
+    Returns:
+        For each position, the index from 0 to n − 1 that it mirrors.
+    """
     position = torch.arange(start, stop, device=device) % (2 * n)
     return torch.minimum(position, 2 * n - 1 - position)
 
 
 class OpenBorder:
-    """For a blur with the power spectrum `gram` on `grid`, and measurements of size `frame`."""
+    """Extrapolates the measurements of one blur and one size.
+
+    Args:
+        gram: The PSF's power spectrum on `grid`.
+        frame: The spatial shape of a measurement.
+        grid: The shape to extend it to.
+        symmetric: Whether the PSF is its own mirror image along each axis.
+    """
 
     def __init__(self, gram: Tensor, frame: Shape, grid: Shape, symmetric: bool) -> None:
         self._steps = 3 if symmetric else 6  # for a symmetric PSF, a mirror is a close first guess
@@ -48,41 +66,58 @@ class OpenBorder:
         self._inverses: dict[int, dict[int, Tensor]] = {}
 
     def fill(self, measurement: Tensor, signal_to_noise: Tensor) -> Tensor:
-        """(N, C, *frame) → (N, C, *grid), given the prior's spectrum over σ²."""
+        """Extend measurements by their expected values outside the frame.
+
+        Args:
+            measurement: (N, C, *frame).
+            signal_to_noise: The prior's power spectrum over σ², on the grid.
+
+        Returns:
+            (N, C, *grid), with the measurement at the origin.
+        """
         if not self._gaps:
             return measurement
-        level = measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
-        filled = self._cross_fade(measurement - level)
+        mean = measurement.mean(tuple(range(2, measurement.ndim)), keepdim=True)
+        filled = self._cross_fade(measurement - mean)
         precision = (1 + self.gram * signal_to_noise).reciprocal()
         precision = precision.to(precision.dtype.to_complex())
 
-        def weigh(x: Tensor) -> Tensor:
+        def apply_precision(x: Tensor) -> Tensor:
             return fourier.apply_filter(x, precision).mul_(self._outside)
 
-        if self._entries > _MOST_ENTRIES:
-            return level + filled - conjugate_gradient(weigh, weigh(filled), _PLAIN_STEPS)
+        if self._entries > _MAX_ENTRIES:
+            correction = conjugate_gradient(
+                apply_precision, apply_precision(filled), _UNPRECONDITIONED_STEPS
+            )
+            return mean + filled - correction
 
         # The slabs are solved for a natural spectrum of about the right strength, so that their
         # inverses can be kept.
         strength = ((signal_to_noise / self._natural).log() * self.gram).flatten(2).sum(2)
-        rungs = (strength / self.gram.sum() / _LEVEL_STEP).nan_to_num().round()
-        solve = self._solver(rungs.clamp(-_RUNGS, _RUNGS).long().expand(filled.shape[:2]).flatten())
+        levels = (strength / self.gram.sum() / _LEVEL_STEP).nan_to_num().round()
+        levels = levels.clamp(-_MAX_LEVEL, _MAX_LEVEL).long()
+        solve = self._solver(levels.expand(filled.shape[:2]).flatten())
 
-        def ease(x: Tensor) -> Tensor:
+        def precondition(x: Tensor) -> Tensor:
             return self._solve_slabs(x.flatten(0, 1), solve).reshape(x.shape)
 
-        return level + filled - conjugate_gradient(weigh, weigh(filled), self._steps, ease)
+        correction = conjugate_gradient(
+            apply_precision, apply_precision(filled), self._steps, precondition
+        )
+        return mean + filled - correction
 
-    def _solver(self, rungs: Tensor) -> Callable[[int, Tensor], Tensor]:
+    def _solver(self, levels: Tensor) -> Callable[[int, Tensor], Tensor]:
         """Applies each item's inverse for the slab on an axis, to (frequencies, gap, items)."""
         self._uses += 1
-        small = self._entries * max(len(rungs), 2 * _RUNGS + 1) <= 4 * _MOST_ENTRIES
-        if hardware.queued(rungs.device) and self._uses > _RUNGS and small:
-            own = {axis: table[rungs + _RUNGS] for axis, table in self._all_inverses.items()}
-            return lambda axis, lines: torch.einsum("nfij,fjn->fin", own[axis], lines)
-        needed = rungs.unique().tolist()
+        fits_in_memory = self._entries * max(len(levels), 2 * _MAX_LEVEL + 1) <= 4 * _MAX_ENTRIES
+        if hardware.queued(levels.device) and self._uses > _MAX_LEVEL and fits_in_memory:
+            per_item = {
+                axis: table[levels + _MAX_LEVEL] for axis, table in self._all_inverses.items()
+            }
+            return lambda axis, lines: torch.einsum("nfij,fjn->fin", per_item[axis], lines)
+        needed = levels.unique().tolist()
         self._inverses |= {x: self._invert(x) for x in needed if x not in self._inverses}
-        groups = [((rungs == rung).nonzero()[:, 0], self._inverses[rung]) for rung in needed]
+        groups = [((levels == level).nonzero()[:, 0], self._inverses[level]) for level in needed]
 
         def solve(axis: int, lines: Tensor) -> Tensor:
             for members, inverses in groups:
@@ -93,9 +128,9 @@ class OpenBorder:
 
     @functools.cached_property
     def _all_inverses(self) -> dict[int, Tensor]:
-        """For every rung, so that a GPU in training need not tell the host which it needs."""
-        each = [self._invert(rung) for rung in range(-_RUNGS, _RUNGS + 1)]
-        return {axis: torch.stack([x[axis] for x in each]) for axis in self._gaps}
+        """For every level, so that a GPU in training need not tell the host which it needs."""
+        by_level = [self._invert(level) for level in range(-_MAX_LEVEL, _MAX_LEVEL + 1)]
+        return {axis: torch.stack([x[axis] for x in by_level]) for axis in self._gaps}
 
     def _cross_fade(self, x: Tensor) -> Tensor:
         """The first guess: from the mirror image of each border to that of the opposite one."""
@@ -103,14 +138,14 @@ class OpenBorder:
             n = self.frame[axis]
             after = x.index_select(2 + axis, mirrored(n, n + gap, n, x.device))
             before = x.index_select(2 + axis, mirrored(-gap, 0, n, x.device))
-            turn = (torch.arange(gap, device=x.device, dtype=x.dtype) + 0.5) * (math.pi / gap)
-            fade = ((1 - turn.cos()) / 2).reshape(-1, *[1] * (len(self.grid) - 1 - axis))
+            angle = (torch.arange(gap, device=x.device, dtype=x.dtype) + 0.5) * (math.pi / gap)
+            fade = ((1 - angle.cos()) / 2).reshape(-1, *[1] * (len(self.grid) - 1 - axis))
             x = torch.cat([x, after.lerp(before, fade)], 2 + axis)
         return x
 
-    def _invert(self, rung: int) -> dict[int, Tensor]:
+    def _invert(self, level: int) -> dict[int, Tensor]:
         """For each slab, the inverse of K⁻¹ on it: (frequencies along it, gap, gap)."""
-        variance = 1 + (self.gram * self._natural).cpu().double() * math.exp(rung * _LEVEL_STEP)
+        variance = 1 + (self.gram * self._natural).cpu().double() * math.exp(level * _LEVEL_STEP)
         kernel = torch.fft.irfftn(1 / variance + 1e-6, self.grid)
         inverses = {}
         for axis, gap in self._gaps.items():
@@ -123,18 +158,21 @@ class OpenBorder:
     def _solve_slabs(self, x: Tensor, solve: Callable[[int, Tensor], Tensor]) -> Tensor:
         result = torch.zeros_like(x)
         for axis in self._gaps:
-            slab, target = (y.movedim(1 + axis, 1)[:, self.frame[axis] :, ...] for y in (x, result))
+            outside = slice(self.frame[axis], None)
+            slab = x.movedim(1 + axis, 1)[:, outside]
+            target = result.movedim(1 + axis, 1)[:, outside]
             spectrum = _along_slab(slab)
             lines = solve(axis, spectrum.flatten(2).permute(2, 1, 0).contiguous())
             spectrum = lines.permute(2, 1, 0).reshape(spectrum.shape)
-            target += (
-                fourier.irfft(spectrum, spatial_shape(slab))
-                if x.ndim > 2
-                else spectrum.real[..., 0]
-            )
+            if x.ndim > 2:
+                target += fourier.irfft(spectrum, spatial_shape(slab))
+            else:
+                target += spectrum.real[..., 0]
         return result
 
 
 def _along_slab(x: Tensor) -> Tensor:
     """The spectrum of (B, gap, *others) along the others. In 1D there is one frequency."""
-    return fourier.rfft(x) if x.ndim > 2 else x[..., None].to(x.dtype.to_complex())
+    if x.ndim > 2:
+        return fourier.rfft(x)
+    return x[..., None].to(x.dtype.to_complex())

@@ -13,43 +13,60 @@ from torch import Tensor
 from dawnsi import fourier
 from dawnsi.errors import InputError
 
-_EXPONENT, _EXPONENT_STD = 2.3, 0.15  # the prior on p
-_OWN_BLUR = 0.35  # pixels: what a sharp photograph has from its lens and its pixels
-_RINGS, _LOWEST = 72, 0.015  # cycles a pixel, near which the layout of the scene rules
-_MISFIT = 0.12  # how far, in log power, a photograph's ring strays from a power law
+_EXPONENT = 2.3  # the prior mean of p
+_EXPONENT_STD = 0.15
+_INTRINSIC_BLUR = 0.35  # pixels: what a sharp photograph has from its lens and its pixels
+_RINGS = 72
+_MIN_FREQUENCY = 0.015  # cycles a pixel; near it, the spectrum depends on the layout of the scene
+_MISFIT = 0.12  # the std of a photograph's log power in a ring, about the power law
 
 
-def blur_width(measurements: Tensor, least: float, most: float) -> float:
-    """The posterior mean of s, under a prior that is even in log s from `least` to `most`."""
+def blur_width(measurements: Tensor, low: float, high: float) -> float:
+    """Estimate the standard deviation s of a Gaussian blur.
+
+    Args:
+        measurements: (N, C, *spatial), all under the same blur.
+        low: The lower end of the prior, which is uniform in log s.
+        high: Its upper end.
+
+    Returns:
+        The exponential of the posterior mean of log s, in pixels.
+    """
     from scipy.optimize import least_squares
 
-    power = fourier.dct(measurements).square().mean((0, 1)).double()
-    axes = [torch.arange(n).double() / (2 * n) for n in power.shape]
-    places = torch.stack(torch.meshgrid(axes, indexing="ij"))
-    f = places.norm(dim=0)
-    used = (f > _LOWEST) & (f < 0.5)
-    ring = (f[used].sqrt() * (_RINGS / math.sqrt(0.5))).long()
-    sizes = torch.bincount(ring)
-    full = sizes * measurements.shape[0] >= 6
-    if full.sum() < 8:
+    f, power, counts = _radial_spectrum(measurements)
+    if len(f) < 8:
         raise InputError("The measurement is too small to show its blur's width. State sigma.")
-    f, power = (torch.bincount(ring, x[used])[full] / sizes[full] for x in (f, power))
-    scatter = (
-        2 / (sizes[full] * measurements.shape[0]) + _MISFIT**2 + (_LOWEST / f).square()
-    ).sqrt()
+    scatter = (2 / counts + _MISFIT**2 + (_MIN_FREQUENCY / f).square()).sqrt()
     log_power = (power + 1e-12 * power.max() + 1e-300).log()
 
-    def misses(values: Tensor, width: float) -> Tensor:
+    def residuals(values: Tensor, width: float) -> Tensor:
         level, exponent, noise = values
-        variance = width**2 + _OWN_BLUR**2
+        variance = width**2 + _INTRINSIC_BLUR**2
         signal = level - exponent * (f / f[0]).log() - 4 * math.pi**2 * variance * f.square()
         fit = (torch.logaddexp(signal, noise) - log_power) / scatter
         return torch.cat([fit, (exponent[None] - _EXPONENT) / _EXPONENT_STD])
 
-    widths = torch.logspace(math.log10(least), math.log10(most), 80).double()
+    widths = torch.logspace(math.log10(low), math.log10(high), 80).double()
     start = [float(log_power[0]), _EXPONENT, float(log_power.min())]
     costs = [
-        least_squares(lambda x, s=s: misses(torch.tensor(x), s).numpy(), start, method="lm").cost
+        least_squares(lambda x, s=s: residuals(torch.tensor(x), s).numpy(), start, method="lm").cost
         for s in widths.tolist()
     ]
-    return round(float((torch.tensor(costs).neg().softmax(0) @ widths.log()).exp()), 3)
+    posterior = torch.tensor(costs).neg().softmax(0)
+    mean_log_width = posterior @ widths.log()
+    return round(float(mean_log_width.exp()), 3)
+
+
+def _radial_spectrum(measurements: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each ring of DCT coefficients: its mean frequency, its mean power, and their number."""
+    power = fourier.dct(measurements).square().mean((0, 1)).double()
+    axes = [torch.arange(n).double() / (2 * n) for n in power.shape]
+    f = torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0)
+    used = (f > _MIN_FREQUENCY) & (f < 0.5)
+    ring = (f[used].sqrt() * (_RINGS / math.sqrt(0.5))).long()
+    sizes = torch.bincount(ring)
+    counts = sizes * len(measurements)
+    kept = counts >= 6
+    f, power = (torch.bincount(ring, x[used])[kept] / sizes[kept] for x in (f, power))
+    return f, power, counts[kept]
