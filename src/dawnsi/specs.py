@@ -2,23 +2,26 @@
 
 import importlib
 import inspect
+import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dawnsi.errors import InputError
-from dawnsi.io import in_usual_order, read_matrix, read_one
+from dawnsi.io import Signal, SpatialMetadata, in_usual_order, read_matrix, read_one
+from dawnsi.io.signal import MICRONS
 from dawnsi.operators import Composition, Function, LinearOperator, Matrix, Operator, psfs
+from dawnsi.operators.blur.lookup import at_pixel_size
 from dawnsi.operators.validation import counts
 from dawnsi.registry import DERIVED_OPERATORS, OPERATORS, SPEC_LOADERS
 
 OperatorLike = Operator | str | Callable[..., Any]
 _RANGE = re.compile(r"([\d.]+)\s*[-–]\s*([\d.]+)")
 _ANY_WIDTH = (0.5, 12)  # pixels: the range that sigma=auto stands for
+_PRINT_DPI = (72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600, 1200)
+_MICRON_SPELLINGS = ("μm", "micrometer", "micrometre")
 
 
 def as_operator(operator: Any) -> Operator:
@@ -81,6 +84,7 @@ def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
     kinds = (kind, DERIVED_OPERATORS.get(f"{name}-family", kind))
     known = list(dict.fromkeys(key for x in kinds for key in inspect.signature(x).parameters))
     settings: dict[str, Any] = {}
+    from_files: dict[str, Any] = {}
     for item, key, text in _items(rest):
         if key not in known or key in settings or not text:
             raise InputError(
@@ -94,8 +98,55 @@ def spec_settings(spec: str) -> tuple[str, dict[str, Any]]:
         elif name == "matrix":
             settings[key] = read_matrix(text)
         else:
-            settings[key] = _read_grey(text, key)
-    return name, settings
+            signal = _read_grey(text, key)
+            settings[key] = in_usual_order(signal)
+            if key == "psf" and "pixel_size" in known:
+                from_files = _psf_settings(signal)
+    return name, from_files | settings
+
+
+def for_pixels_of(
+    operator: Operator, metadata: SpatialMetadata, axes: str, of_signal: bool = False
+) -> Operator:
+    """Resample an operator's PSF to the pixels of a file, if both state their size.
+
+    Args:
+        operator: Any operator.
+        metadata: The file's.
+        axes: The letters of the file's axes, of which T, Z, Y and X are spatial.
+        of_signal: Whether the file holds signals, and not measurements.
+
+    Returns:
+        The operator for that file.
+    """
+    spatial = [axis for axis in "TZYX" if axis in axes]
+    return at_pixel_size(operator, _pixel_size(metadata, spatial), of_signal)
+
+
+def _psf_settings(psf: Signal) -> dict[str, Any]:
+    """What the PSF's file states besides its values."""
+    axes = list("TZYX"[-psf.array.ndim :])
+    if psf.axes and "S" not in psf.axes:
+        axes = [axis for axis in "TZYX" if axis in psf.axes]
+    size = _pixel_size(psf.metadata, axes)
+    if all(map(math.isnan, size)):
+        return {}
+    return {"pixel_size": size}
+
+
+def _pixel_size(metadata: SpatialMetadata, axes: Sequence[str]) -> list[float]:
+    """In µm along each of `axes`, with NaN where the file states none in a known unit."""
+    unit = metadata.length_unit
+    if unit in _MICRON_SPELLINGS:
+        unit = "µm"
+    if unit not in MICRONS:
+        return [math.nan] * len(axes)
+    sizes = {axis: x * MICRONS[unit] for axis, x in metadata.lengths_in(unit).items() if x > 0}
+    # Picture editors write a resolution for printing, which says nothing of the instrument.
+    dpi = MICRONS["inch"] / sizes.get("X", math.inf)
+    if unit in ("inch", "cm") and any(math.isclose(dpi, x, rel_tol=0.002) for x in _PRINT_DPI):
+        return [math.nan] * len(axes)
+    return [sizes.get(axis, math.nan) for axis in axes]
 
 
 def _parsed(spec: str) -> Operator:
@@ -222,11 +273,11 @@ def spec_value(text: str) -> Any:
     return numbers
 
 
-def _read_grey(path: str, key: str) -> np.ndarray:
+def _read_grey(path: str, key: str) -> Signal:
     signal = read_one(path, backdrop=0)
     if signal.axes and "C" in signal.axes:
         name = "PSF" if key == "psf" else "mask"
         raise InputError(
             f"The {name} {path} is in colour. Save it in grey: it serves every channel."
         )
-    return in_usual_order(signal)
+    return signal

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from dawnsi import fourier
 from dawnsi.operators import Blur
+from dawnsi.operators.blur import geometry
+from dawnsi.operators.blur.preparation import PreparedPSF
 from dawnsi.optim import WienerFit
 from dawnsi.problem import Problem
 
@@ -39,6 +41,8 @@ def upside_down(problem: Problem, items: int) -> Tensor | None:
     asymmetry = abs(psf - np.flip(psf)).sum() / 2
     if asymmetry < _MIN_ASYMMETRY or min(shape) < _MIN_SIDE + max(psf.shape):
         return None
+    if geometry.is_symmetric(psf):  # the rotation only shifts it
+        return None
     side = [min(n, max(_CROP_SIDE, 3 * k)) for n, k in zip(shape, psf.shape, strict=True)]
     corner = [(n - k) // 2 for n, k in zip(shape, side, strict=True)]
     values = fourier.crop(problem.measurement, tuple(side), corner).mean(1, keepdim=True)
@@ -49,7 +53,7 @@ def upside_down(problem: Problem, items: int) -> Tensor | None:
 
 def _gradient_density(psf: np.ndarray, values: Tensor, sigma: Tensor, items: int) -> Tensor:
     """The mean of the Wiener estimate's |∇x| over its RMS, which is low where edges are few."""
-    problem = Problem(Blur(psf=psf, background=0), values, sigma)
+    problem = Problem(Blur(psf=PreparedPSF.of(psf)), values, sigma)
     fit = WienerFit(problem)
     scene = fourier.trim(fit.system.crop(fit.scene), problem.operator.scene_margin(2))
     gradient = torch.hypot(scene.diff(dim=2)[..., 1:], scene.diff(dim=3)[..., 1:, :])

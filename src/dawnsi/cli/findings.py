@@ -14,6 +14,7 @@ _QUANTITIES = {
 
 
 def tell(summary: dict[str, Any]) -> None:
+    tell_psf(summary)
     _tell_quantities(summary)
     if summary["missing"]:
         note(f"Missing values: {summary['missing']:,}")
@@ -22,6 +23,17 @@ def tell(summary: dict[str, Any]) -> None:
         note("Warning: this method's error bars are not calibrated. Those of the method dawn are.")
     if "region" in summary:
         _tell_region(summary["region"], alone=len(summary["measurements"]) == 1)
+
+
+def tell_psf(summary: dict[str, Any]) -> None:
+    """What was done to the PSF, if the summary has one."""
+    if "psf" not in summary:
+        return
+    psf = summary["psf"]
+    for sentence in psf["notes"]:
+        note(sentence)
+    for warning in psf["warnings"]:
+        note(f"Warning: {warning}")
 
 
 def _tell_quantities(summary: dict[str, Any]) -> None:

@@ -22,11 +22,13 @@ def simulate(
     overwrite: Overwrite = False,
 ) -> None:
     """Make noisy measurements of clean signals."""
+    from dawnsi.cli.findings import tell_psf
     from dawnsi.inference.stack import Stack, regridded
     from dawnsi.inputs import as_vectors, signal_ndim
     from dawnsi.io import new_file, read_signals
     from dawnsi.io.results import check_array_file, protect
-    from dawnsi.specs import as_operator, files_in
+    from dawnsi.operators.blur.lookup import psf_summary
+    from dawnsi.specs import as_operator, files_in, for_pixels_of
 
     check_array_file(output, overwrite)
     instrument = as_operator(operator)
@@ -36,6 +38,8 @@ def simulate(
     if not instrument.gridded:
         signals = as_vectors(signals, ndim)
     stack = Stack(signals, axes, ndim)
+    instrument = for_pixels_of(instrument, stack.metadata, stack.layout.axes, of_signal=True)
+    tell_psf(psf_summary(instrument))
     clean = stack[:]
     batch_axes = "SC" + "TZYX"[2 - clean.ndim :]
     with progress_bars() as progress:

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -90,7 +90,7 @@ def train(
     with progress_bars() as progress, _interruptions() as stop:
         model = dawnsi.train(
             signals or None,
-            operator,
+            _instrument(operator, signals),
             noise,
             measurements=paired or None,
             forward=forward,
@@ -117,6 +117,22 @@ def train(
     else:
         checkpoint.unlink(missing_ok=True)
     typer.echo(f"Wrote {output}")
+
+
+def _instrument(spec: str | None, signals: list[Any]) -> Any:
+    """The operator, with its PSF at the pixel size of the examples."""
+    from dawnsi.cli.findings import tell_psf
+    from dawnsi.operators.blur.lookup import psf_summary
+    from dawnsi.specs import as_operator, for_pixels_of
+
+    if spec is None:
+        return None
+    operator = as_operator(spec)
+    if signals:
+        first = signals[0]
+        operator = for_pixels_of(operator, first.metadata, first.axes or "ZYX", of_signal=True)
+    tell_psf(psf_summary(operator))
+    return operator
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dawnsi import grids
 from dawnsi.calibration import Limits, Statistics
+from dawnsi.calibration.blurriness import with_excess_blur
 from dawnsi.calibration.checks import Findings, run_checks
 from dawnsi.calibration.orientation import upside_down
 from dawnsi.calibration.statistics import predicted_measurement, residual_excess
@@ -56,6 +57,8 @@ def check(plan: Plan, prepared: Prepared, result: Result) -> Report:
     columns["noise_runs_high"] = torch.tensor(sigma_cap(plan) is not None)
     arrays = {name: _on_host(column) for name, column in columns.items()}
     findings = run_checks(Statistics(*prepared.extremes, **arrays), _limits(plan, prepared))
+    if plan.solver.scale_invariant:
+        findings = with_excess_blur(findings, problem)
     return Report(findings, columns.get("noise_inflation", torch.ones_like(sigma)), residual)
 
 

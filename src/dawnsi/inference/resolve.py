@@ -15,7 +15,9 @@ from dawnsi.inference import tiling
 from dawnsi.inference.plan import Options, Plan
 from dawnsi.inference.scale import rough_normalisation
 from dawnsi.inference.solver import Solver
+from dawnsi.inference.stack import Stack
 from dawnsi.operators import Space
+from dawnsi.specs import for_pixels_of
 
 MAX_WHOLE = 2**25
 """The most pixels in a signal that cannot be cut into tiles."""
@@ -33,7 +35,10 @@ def resolve(solver: Solver | Plan, measurements: Any, options: Options) -> Plan:
     measured = Space.of(measurements)
     use_windows = solver.operator.local and tiling.is_large(measured.shape)
     sample = functools.cache(functools.partial(sample_values, measurements, use_windows))
-    operator = solver.operator.resolve(measured, solver.fixed_domain, sample)
+    operator = solver.operator
+    if isinstance(measurements, Stack):
+        operator = for_pixels_of(operator, measurements.metadata, measurements.layout.axes)
+    operator = operator.resolve(measured, solver.fixed_domain, sample)
     if cause := solver.method.objection(operator):
         raise InputError(cause)
     solver = Solver(solver.method.bound_to(operator), operator, solver.calibration, solver.training)

@@ -11,6 +11,7 @@ import numpy as np
 from dawnsi.calibration import Verdict
 from dawnsi.evaluation.figures import Panel, gallery, span_of
 from dawnsi.inference.plan import Plan
+from dawnsi.operators.blur.lookup import psf_summary
 from dawnsi.posterior import Posterior
 from dawnsi.reporting.regions import joined_regions
 
@@ -51,7 +52,7 @@ def report(plan: Plan, facts: list[dict[str, Any]], run: dict[str, Any]) -> dict
         "model": plan.solver.info(),
         **run,
         "axes": facts[0]["axes"],
-        **plan.solver.operator.summary(),
+        **(plan.solver.operator.summary() or psf_summary(plan.solver.operator)),
         "missing": sum(item["missing"] for item in items),
         "verdict": asdict(worst) | {"forced": plan.options.force, "counts": counts},
         "measurements": items,

@@ -1,8 +1,9 @@
 """Convolution with a point spread function."""
 
 import functools
-import numbers
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +14,10 @@ from dawnsi import fourier, grids
 from dawnsi.boundary import cacheable
 from dawnsi.errors import InputError
 from dawnsi.fourier import Shape, spatial_shape
-from dawnsi.layout import as_array
 from dawnsi.operators.base import Operator
 from dawnsi.operators.blur import psfs
 from dawnsi.operators.blur.open_border import OpenBorder, mirrored
+from dawnsi.operators.blur.preparation import PreparedPSF, pedestal, prepare_psf, resampled
 from dawnsi.operators.channelwise import Channelwise
 from dawnsi.operators.system import NormalEquations, System
 from dawnsi.operators.validation import as_list, positive
@@ -31,11 +32,18 @@ class Blur(Channelwise):
 
     Args:
         sigma: The standard deviation of a Gaussian PSF in pixels: one number, or one an axis.
-        psf: Any other PSF, as an array. It is normalised to sum to 1.
+        psf: Any other PSF, as an array. It is normalised to sum to 1. One that wraps around the
+            corners of its array is centred, and a noisy bead is cleaned and cropped. A list that
+            already sums to 1, as `settings` gives it, is used as it is.
         boundary: "open" if the scene goes on beyond the frame, or "periodic". Training and solving
             treat an open scene as unknown. Called on a bare signal, the operator mirrors it.
-        background: The level to take off `psf`, such as a camera's offset. A PSF that stands on an
-            even background is refused unless this is given.
+        background: The level to take off `psf`, such as a camera's offset. A noisy background
+            is estimated. A PSF on one without noise is refused unless this is given.
+        oversampling: How many of the PSF's pixels span one of the picture: one number, or one an
+            axis. It need not be whole, and it overrides `pixel_size`.
+        pixel_size: Of the PSF, in µm: one number, or one an axis. The PSF is resampled for a file
+            that states another. A spec takes it from the PSF's own file.
+        center: "auto" moves the PSF's centroid to the middle, and "keep" never moves the PSF.
     """
 
     name = "blur"
@@ -48,6 +56,9 @@ class Blur(Channelwise):
         psf: Any = None,
         boundary: Literal["open", "periodic"] = "open",
         background: float | None = None,
+        oversampling: float | Sequence[float] | None = None,
+        pixel_size: float | Sequence[float] | None = None,
+        center: Literal["auto", "keep"] | None = None,
     ) -> None:
         super().__init__()
         if (sigma is None) == (psf is None):
@@ -55,14 +66,31 @@ class Blur(Channelwise):
         if str(boundary) not in ("open", "periodic"):
             raise InputError(f"A blur's boundary is 'open' or 'periodic', not {boundary!r}.")
         self.boundary = boundary
-        self.psf: np.ndarray | None = None
+        self.pixel_size: tuple[float, ...] = ()
+        self._prepared: PreparedPSF | None = None
         self.sigma: tuple[float, ...] = ()
         if psf is None:
             self.sigma = tuple(positive(x, "A blur's sigma", 100) for x in as_list(sigma, "sigma"))
+            if any(option is not None for option in (oversampling, pixel_size, center)):
+                raise InputError("oversampling, pixel_size and center go with psf, not with sigma.")
         else:
-            self.psf = _normalised(psf, background)
+            self._prepared = prepare_psf(psf, background, center)
+            ndim = self._prepared.kernel.ndim
+            if oversampling is not None:
+                factors = _per_axis(oversampling, "oversampling", ndim)
+                factors = [positive(factor, "A PSF's oversampling", 1000) for factor in factors]
+                self._prepared = resampled(self._prepared, factors)
+            elif pixel_size is not None:
+                self.pixel_size = _pixel_size(pixel_size, ndim)
         self._transfers: dict[tuple[Shape, torch.dtype, torch.device], Tensor] = {}
         self._border: OpenBorder | None = None
+
+    @property
+    def psf(self) -> np.ndarray | None:
+        """The kernel that was prepared from the argument `psf`. A Gaussian blur has None."""
+        if self._prepared is None:
+            return None
+        return self._prepared.kernel
 
     @property
     def ndim(self) -> int | None:
@@ -81,9 +109,37 @@ class Blur(Channelwise):
             sigma = self.sigma if self.ndim else self.sigma[0]
             return {"sigma": sigma, "boundary": self.boundary}
         settings: dict[str, Any] = {"psf": self.psf.tolist(), "boundary": self.boundary}
-        if _pedestal(self.psf):
+        if pedestal(self.psf):
             settings["background"] = 0
         return settings
+
+    def summary(self) -> dict[str, Any]:
+        if self._prepared is None:
+            return {}
+        return {"psf": self._prepared.summary()}
+
+    def at_pixel_size(self, size: Sequence[float]) -> "Blur":
+        """The blur for pictures with other pixels than its PSF has.
+
+        Args:
+            size: Their pixel size in µm along each axis, with NaN where it is not known. The PSF
+                lies along the last axes.
+
+        Returns:
+            A blur whose PSF is resampled along the axes where both sizes are known.
+        """
+        if self._prepared is None or not 0 < len(self.pixel_size) <= len(size):
+            return self
+        size = size[-len(self.pixel_size) :]
+        factors = np.divide(size, self.pixel_size)
+        own = _in_microns(self.pixel_size)
+        if np.isnan(factors).all():
+            step = f"The PSF's pixels are {own}. The picture states no size, so the same is taken."
+            psf = replace(self._prepared, steps=(*self._prepared.steps, step))
+        else:
+            reason = f"Its pixels were {own}, and the picture's are {_in_microns(size)}."
+            psf = resampled(self._prepared, np.nan_to_num(factors, nan=1).tolist(), reason)
+        return Blur(psf=psf, boundary=self.boundary)
 
     def for_tiles(self) -> "Blur":
         if not self.periodic:
@@ -189,7 +245,7 @@ class Blur(Channelwise):
     def perturbed(self, rng: np.random.Generator, ndim: int) -> Operator:
         error = _PSF_ERROR * rng.random()
         true_psf = psfs.perturbed(self.kernel(ndim), error, rng)
-        return Blur(psf=true_psf, boundary=self.boundary, background=0)
+        return Blur(psf=PreparedPSF.of(true_psf), boundary=self.boundary)
 
     def _open_border(self, gram: Tensor, frame: Shape, grid: Shape) -> OpenBorder:
         """The last one is cached, since it holds the inverses of its preconditioner."""
@@ -225,37 +281,28 @@ class Blur(Channelwise):
         return self._transfers[key]
 
 
-def _pedestal(kernel: np.ndarray) -> float:
-    """The even level around the middle of a PSF, if it holds over a tenth of the light; else 0."""
-    if min(kernel.shape) < 7 or not np.ptp(kernel):
-        return 0
-    outer = np.ones(kernel.shape, bool)
-    outer[tuple(slice(n // 5, -(n // 5)) for n in kernel.shape)] = False
-    low, level, high = np.quantile(kernel[outer], [0.1, 0.5, 0.9])
-    is_uniform = low > 0.6 * high
-    if is_uniform and level > 0.1 * kernel.mean():
-        return float(level)
-    return 0
+def _per_axis(value: Any, name: str, ndim: int) -> list[Any]:
+    values = as_list(value, name)
+    if len(values) == 1:
+        return values * ndim
+    if len(values) != ndim:
+        raise InputError(f"{name} is one number, or one for each of the PSF's {ndim} axes.")
+    return values
 
 
-def _normalised(psf: Any, background: Any) -> np.ndarray:
-    kernel = as_array(psf, "The PSF").astype(np.float64)
-    if not 1 <= kernel.ndim <= 4:
-        raise InputError(f"A PSF has 1 to 4 axes, but this one has {kernel.ndim}.")
-    if background is None and (level := _pedestal(kernel)):
-        raise InputError(
-            f"The PSF stands on a background of about {level:.4g}. If it is dark on light, invert "
-            f"it. If that is a camera's offset, give background={level:.4g}; if it belongs to the "
-            "PSF, background=0."
-        )
-    if not isinstance(background, numbers.Real | None):
-        raise InputError(f"A PSF's background must be a number, not {background!r}.")
-    kernel = as_array(kernel - float(background or 0), "The PSF")
-    if kernel.sum() <= 1e-6 * np.abs(kernel).sum():
-        raise InputError("The PSF must have a positive sum. Is it blank, or inverted?")
-    if abs(kernel.sum() - 1) < 1e-12:  # a stored PSF must come back bit for bit
-        return kernel
-    return kernel / kernel.sum()
+def _pixel_size(value: Any, ndim: int) -> tuple[float, ...]:
+    """NaN stands for an axis along which the size is not known."""
+    sizes = []
+    for size in _per_axis(value, "pixel_size", ndim):
+        if isinstance(size, float) and math.isnan(size):
+            sizes.append(size)
+        else:
+            sizes.append(positive(size, "A PSF's pixel_size", 1e12))
+    return tuple(sizes)
+
+
+def _in_microns(sizes: Sequence[float]) -> str:
+    return " × ".join(f"{size:.4g}" for size in sizes).replace("nan", "?") + " µm"
 
 
 @functools.lru_cache(maxsize=8)

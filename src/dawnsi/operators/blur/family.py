@@ -7,8 +7,9 @@ import numpy as np
 from dawnsi.errors import InputError
 from dawnsi.fourier import Shape
 from dawnsi.operators.base import Operator, Sample
-from dawnsi.operators.blur import psfs
+from dawnsi.operators.blur import geometry, psfs
 from dawnsi.operators.blur.convolution import Blur
+from dawnsi.operators.blur.preparation import PreparedPSF
 from dawnsi.operators.blur.width import blur_width
 from dawnsi.operators.family import Family
 from dawnsi.operators.identity import Identity
@@ -77,7 +78,7 @@ class BlurFamily(Family):
         if kind == "none":
             return Identity()
         psf = psfs.KINDS[kind](max(size, 1), rng)
-        return Blur(psf=psf, boundary=boundary, background=0)
+        return Blur(psf=PreparedPSF.of(psf), boundary=boundary)
 
     def objection(self, other: Operator) -> str:
         if self.psf == "any" and isinstance(other, Identity):
@@ -86,9 +87,10 @@ class BlurFamily(Family):
             return f"{other.spec()} is of another kind"
         low, high = self.limits
         if self.psf:
-            radius = psfs.rms_radius(other.kernel(2))
+            kernel = other.kernel(2)
+            radius = psfs.rms_radius(kernel)
             max_radius = _MAX_RMS_RADIUS * high
-            if radius > max_radius:
+            if radius > max_radius and geometry.core_radius(kernel) > max_radius:
                 return f"this PSF's RMS radius, {radius:.3g} pixels, is over {max_radius:.3g}"
             return ""
         low /= _SIGMA_TOLERANCE
