@@ -5,7 +5,7 @@ things give it away. The scene's spectrum would have to fall faster than any pow
 scene has edges, which a smooth one such as a cloud or a field of blobs has not.
 
 The power in each ring of frequencies is fitted as a f⁻ᵖ |H(f)|² + σ², for the stated transfer
-function H and for wider ones.
+function H and for wider ones. A PSF that is not round is first sought by its fringes.
 """
 
 import functools
@@ -15,13 +15,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from dawnsi import fourier
 from dawnsi.calibration.checks import Findings
+from dawnsi.calibration.magnification import is_round, magnification
 from dawnsi.operators.blur import geometry
 from dawnsi.problem import Problem
 
-_MIN_SIDE = 48
+_MIN_SIDE = 64
 _MIN_WIDTH = 0.5  # pixels: the standard deviation of the narrowest PSF that is checked
 _RINGS = 24
+_MAX_COEFFICIENTS = 1200  # that are searched for the fringes of the PSF
 _RATIOS = np.array([1.2, 1.3, 1.4, 1.5, 1.7, 2, 2.4, 2.9, 3.5, 4.2])  # of true to stated width
 _EXPONENTS = np.array([0, 0.7, 1.4, 2, 2.4, 2.8, 3.2, 3.6, 4.2])
 _EXPONENT_COST = ((_EXPONENTS - 2.8).clip(0) / 0.4) ** 2 + ((2 - _EXPONENTS).clip(0) / 0.8) ** 2
@@ -99,9 +102,41 @@ def excess_blur(problem: Problem) -> ExcessBlur | None:
         return None
 
     pictures = problem.measurement.detach().mean(1).cpu().float()
-    spectrum = _ring_spectrum(pictures)
+    periodogram = _periodogram(pictures)
+    _, rings, frequency, count = _rings(*shape)
+    spectrum = _Spectrum(frequency, np.bincount(rings, periodogram)[1:] / count, count)
     variance = float(problem.sigma[0]) ** 2 / problem.measurement.shape[1]
     noise = max(min(variance, spectrum.power[-1]), 1e-8 * spectrum.power.max(), 1e-30)
+
+    ratio = None
+    min_evidence = _MIN_EVIDENCE
+    if not is_round(psf):
+        min_evidence *= 3  # a ring's mean depends on how the scene and the PSF are aligned
+        above_noise = np.append(False, spectrum.power > 3 * noise)
+        chosen = np.flatnonzero(above_noise[rings])
+        chosen = chosen[:: len(chosen) // _MAX_COEFFICIENTS + 1]
+        rows, columns = np.divmod(chosen, shape[1] // 2 + 1)
+        frequencies = np.array([np.fft.fftfreq(shape[0])[rows], columns / shape[1]])
+        ratio = magnification(psf, frequencies, periodogram[chosen], rings[chosen], noise)
+    if ratio is None:
+        ratio = _radial_ratio(pictures.numpy(), spectrum, noise, psf, width, min_evidence)
+    if ratio is None or ratio < _MIN_RATIO:
+        return None
+    # The less noise there is, the surer the method is of the soft scene. The power was fitted to
+    # the coverage of edges in photographs and procedural pictures.
+    signal_to_noise = float(pictures.std()) / math.sqrt(noise)
+    return ExcessBlur(ratio, 1.15 * ratio * min(max(signal_to_noise, 1), 300) ** (1 / 3))
+
+
+def _radial_ratio(
+    pictures: np.ndarray,
+    spectrum: _Spectrum,
+    noise: float,
+    psf: np.ndarray,
+    width: float,
+    min_evidence: float,
+) -> float | None:
+    """The blur's width over the PSF's, if the spectrum shows more and the scene is not smooth."""
     stated, wider = _log_transfers(psf, width, spectrum.frequency)
     sharp = _log_gaussian(_SHARP_SCENE, spectrum.frequency)
     soft = _log_gaussian(_SOFT_SCENE, spectrum.frequency)
@@ -112,32 +147,26 @@ def excess_blur(problem: Problem) -> ExcessBlur | None:
     stated_costs, wider_costs = np.split(costs, [2])
     evidence = (stated_costs.min() - wider_costs.min()) / max(costs.min() / _USUAL_COST, 1)
     ratio = float(_RATIOS[wider_costs.argmin() % len(_RATIOS)])
-    if not evidence > _MIN_EVIDENCE or ratio < _MIN_RATIO:
+    if not evidence > min_evidence or ratio < _MIN_RATIO:
         return None
 
-    density, coherence = _gradient_statistics(pictures.numpy(), ratio * width)
+    density, coherence = _gradient_statistics(pictures, ratio * width)
     if density < _MAX_DENSITY:
         is_blurred = coherence > _MIN_COHERENCE
     else:
         # A dense texture has no single edges, but its spectrum is steeper than filtered noise's.
         steepness = misfits[:, _FLAT].min() - misfits[:, ~_FLAT].min()
         is_blurred = steepness > _MIN_TEXTURE_EVIDENCE and ratio * width < _MAX_TEXTURE_BLUR
-    if not is_blurred:
-        return None
-    # The less noise there is, the surer the method is of the soft scene. The power was fitted to
-    # the coverage of edges in photographs and procedural pictures.
-    signal_to_noise = float(pictures.std()) / math.sqrt(noise)
-    return ExcessBlur(ratio, 1.15 * ratio * min(max(signal_to_noise, 1), 300) ** (1 / 3))
+    if is_blurred:
+        return ratio
+    return None
 
 
-def _ring_spectrum(pictures: torch.Tensor) -> _Spectrum:
-    """The periodogram of (N, rows, columns), in which white noise has the power σ²."""
-    window, rings, frequency, count = _rings(*pictures.shape[1:])
+def _periodogram(pictures: torch.Tensor) -> np.ndarray:
+    """The mean one of (N, rows, columns), flattened. White noise has the power σ² in it."""
+    window = _rings(*pictures.shape[1:])[0]
     tapered = (pictures - pictures.mean((1, 2), keepdim=True)) * window
-    transform = torch.fft.rfft2(tapered)
-    power = (transform.real.square() + transform.imag.square()).mean(0)
-    totals = np.bincount(rings, power.flatten().numpy())[1:]
-    return _Spectrum(frequency, totals / count, count)
+    return fourier.power(torch.fft.rfft2(tapered)).mean(0).flatten().numpy()
 
 
 @functools.lru_cache(maxsize=2)

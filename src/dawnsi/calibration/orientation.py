@@ -41,14 +41,15 @@ def upside_down(problem: Problem, items: int) -> Tensor | None:
     asymmetry = abs(psf - np.flip(psf)).sum() / 2
     if asymmetry < _MIN_ASYMMETRY or min(shape) < _MIN_SIDE + max(psf.shape):
         return None
-    if geometry.is_symmetric(psf):  # the rotation only shifts it
-        return None
     side = [min(n, max(_CROP_SIDE, 3 * k)) for n, k in zip(shape, psf.shape, strict=True)]
     corner = [(n - k) // 2 for n, k in zip(shape, side, strict=True)]
     values = fourier.crop(problem.measurement, tuple(side), corner).mean(1, keepdim=True)
     stated = _gradient_density(psf, values, problem.sigma, items)
     rotated = _gradient_density(np.flip(psf), values, problem.sigma, items)
-    return rotated < _THRESHOLD * stated
+    is_sparser = rotated < _THRESHOLD * stated
+    if is_sparser.any() and geometry.is_symmetric(psf):  # the rotation only shifts it
+        return None
+    return is_sparser
 
 
 def _gradient_density(psf: np.ndarray, values: Tensor, sigma: Tensor, items: int) -> Tensor:

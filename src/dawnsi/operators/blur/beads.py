@@ -117,11 +117,18 @@ def denoised(image: np.ndarray, background: Background) -> np.ndarray:
     # The faintest light, such as the outer rings of an Airy pattern, shows only in whole shells.
     effective_noise = error / _noise_gain(_SCALES[-1], image.ndim)
     shells = np.ceil(np.log2(ndimage.distance_transform_edt(~kept) / 3 + 1))
+    inner_total = np.inf
     for index in range(1, int(shells.max()) + 1):
         shell = (shells == index) & usable
-        if not shell.any() or light[shell].mean() < 1.5 * effective_noise / np.sqrt(shell.sum()):
+        if not shell.any():
             break
-        result[shell] = light[shell].mean() + level
+        # The level, which comes from a quarter of the pixels, has an error too.
+        shell_error = effective_noise * np.sqrt(1 / shell.sum() + 4 / image.size)
+        if light[shell].mean() < 1.5 * shell_error:
+            break
+        # Each shell is twice as wide as the last, and no wing holds more light in it.
+        inner_total = min(light[shell].sum(), inner_total)
+        result[shell] = inner_total / shell.sum() + level
     return result.clip(0)
 
 

@@ -135,10 +135,9 @@ def resampled(psf: PreparedPSF, oversampling: Sequence[float], reason: str = "")
             f"At the picture's pixel size, the PSF would have over {_MAX_VALUES:,} values. "
             f"{reason} Check the pixel sizes, or give oversampling=1 to use the PSF as it is."
         )
-    for axis, centroid in enumerate(geometry.centroid(kernel)):
-        if factors[axis] != 1:
-            origin = _origin(kernel.shape[axis], centroid, factors[axis])
-            kernel = _rebinned(kernel, axis, origin, factors[axis])
+    for axis, factor in enumerate(factors):
+        if factor != 1:
+            kernel = _rebinned(kernel, axis, _origin(psf.kernel, axis, factor), factor)
     sizes = f"from {format_shape(psf.kernel.shape)} to {format_shape(kernel.shape)} values"
     step = f"The PSF was resampled to the picture's pixels, {sizes}. {reason}".strip()
     return psf.after(kernel, step, oversampling=_rounded(factors, 4))
@@ -280,13 +279,16 @@ def _centred(psf: PreparedPSF, shift: np.ndarray) -> PreparedPSF:
     return psf.after(kernel, step, removed_shift=_rounded(shift))
 
 
-def _origin(length: int, centroid: float, factor: float) -> float:
+def _origin(kernel: np.ndarray, axis: int, factor: float) -> float:
     """The index of a PSF's origin. On an even side, it may lie between the two middle pixels."""
-    if length % 2 or abs(centroid) < 0.1:
+    length = kernel.shape[axis]
+    if length % 2:
         return length // 2
-    is_symmetric = abs(centroid + 0.5) < 0.1
-    is_odd_number_of_blocks = abs(length / factor % 2 - 1) < 0.01
-    if is_symmetric or is_odd_number_of_blocks:
+    if geometry.is_symmetric(kernel):
+        lies_between = abs(geometry.centroid(kernel)[axis] + 0.5) < 0.25
+    else:  # an odd number of whole blocks has its origin in the middle of the middle one
+        lies_between = abs(length / factor % 2 - 1) < 0.01
+    if lies_between:
         return (length - 1) / 2
     return length // 2
 
