@@ -73,7 +73,7 @@ def clean_kernels():
         yield (255 * kernel / kernel.max()).round()
         yield kernel[ndimage.find_objects((kernel > 0.02 * kernel.max()).astype(int))[0]]
     yield from (np.eye(9), np.ones((1, 9)), np.exp(-np.arange(80) / 9), airy(128))
-    yield np.array([1.0, 0, 0, 0, 0, 0, 0, 0, 1])  # a double image
+    yield np.array([[1.0, 0, 0, 0, 0, 0, 0, 0, 1]])  # a double image
     yield gaussian(2, (41, 41), centre=(28, 25))
 
 

@@ -24,6 +24,7 @@ from dawnsi.problem import Problem
 _MIN_SIDE = 64
 _MIN_WIDTH = 0.5  # pixels: the standard deviation of the narrowest PSF that is checked
 _RINGS = 24
+_LEAKAGE = 1e-8  # of the strongest ring: the window spreads about this much into all others
 _MAX_COEFFICIENTS = 1200  # that are searched for the fringes of the PSF
 _RATIOS = np.array([1.2, 1.3, 1.4, 1.5, 1.7, 2, 2.4, 2.9, 3.5, 4.2])  # of true to stated width
 _EXPONENTS = np.array([0, 0.7, 1.4, 2, 2.4, 2.8, 3.2, 3.6, 4.2])
@@ -73,9 +74,9 @@ def with_excess_blur(findings: Findings, problem: Problem) -> Findings:
     if excess is None:
         return findings
     cause = (
-        f"The picture is blurrier than the PSF explains, by about {excess.ratio:.1f} times its "
-        "width. Unless the scene itself is that soft, the PSF is too narrow and the result is "
-        "still blurred"
+        f"The picture is blurrier than the PSF explains: its blur is about {excess.ratio:.1f} "
+        "times as wide. Unless the scene itself is that soft, the PSF is too narrow and the result "
+        "is still blurred"
     )
     if findings.factors[0] > excess.widening:
         return findings._replace(cautions=[f"{cause}. {findings.cautions[0]}"])
@@ -104,9 +105,11 @@ def excess_blur(problem: Problem) -> ExcessBlur | None:
     pictures = problem.measurement.detach().mean(1).cpu().float()
     periodogram = _periodogram(pictures)
     _, rings, frequency, count = _rings(*shape)
-    spectrum = _Spectrum(frequency, np.bincount(rings, periodogram)[1:] / count, count)
+    power = np.bincount(rings, periodogram)[1:] / count
+    leakage = _LEAKAGE * power.max() + 1e-30
+    spectrum = _Spectrum(frequency, power + leakage, count)
     variance = float(problem.sigma[0]) ** 2 / problem.measurement.shape[1]
-    noise = max(min(variance, spectrum.power[-1]), 1e-8 * spectrum.power.max(), 1e-30)
+    noise = min(variance, power[-1]) + leakage
 
     ratio = None
     min_evidence = _MIN_EVIDENCE
@@ -122,10 +125,10 @@ def excess_blur(problem: Problem) -> ExcessBlur | None:
         ratio = _radial_ratio(pictures.numpy(), spectrum, noise, psf, width, min_evidence)
     if ratio is None or ratio < _MIN_RATIO:
         return None
-    # The less noise there is, the surer the method is of the soft scene. The power was fitted to
+    # The less noise there is, the surer the method is of the soft scene. The powers were fitted to
     # the coverage of edges in photographs and procedural pictures.
     signal_to_noise = float(pictures.std()) / math.sqrt(noise)
-    return ExcessBlur(ratio, 1.15 * ratio * min(max(signal_to_noise, 1), 300) ** (1 / 3))
+    return ExcessBlur(ratio, 1.05 * ratio**1.4 * min(max(signal_to_noise, 1), 300) ** (1 / 3))
 
 
 def _radial_ratio(
