@@ -6,6 +6,7 @@ it far from Gaussian, so there the result comes from binned pixels.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from dawnsi import fourier, grids
 from dawnsi.methods import Method, Result
 from dawnsi.noise import Correlation, NoiseEstimate, anscombe
 from dawnsi.operators import Blur, Identity
+from dawnsi.operators.blur.preparation import PreparedPSF
 from dawnsi.problem import Problem
 
 _SPAN = 4.0  # of the signals that a general model knows, in normalised units
@@ -82,11 +84,10 @@ def _whitened(
     if psf is not None:
         wide = pad(torch.tensor(psf)[None, None], [len(kernel) // 2] * 4)
         combined = conv2d(wide, torch.tensor(kernel)[None, None], padding="same")[0, 0].numpy()
+    boundary: Any = "periodic" if operator.periodic else "open"
     inner = replace(
         problem,
-        operator=Blur(
-            psf=combined, boundary="periodic" if operator.periodic else "open", background=0
-        ),
+        operator=Blur(psf=PreparedPSF.of(combined), boundary=boundary),
         measurement=_filtered(problem.measurement, kernel, operator.periodic),
         sigma=problem.sigma * factor,
     )

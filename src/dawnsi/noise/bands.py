@@ -73,9 +73,9 @@ class Bands:
 
     @property
     def quiet_share(self) -> float:
-        """A natural scene's power in the `quietest` bands, over its mean power in all."""
+        """A natural scene's power in the `weakest` bands, over its mean power in all."""
         mean = (self._strength * self.sizes).sum() / self.sizes.sum()
-        return float(self.quietest(self._strength[None])[0] / mean)
+        return float(self.weakest(self._strength[None])[0] / mean)
 
     def power(self, measurement: Tensor) -> Tensor:
         """The mean square in each band: (N, C, *spatial) → (N, bands)."""
