@@ -246,3 +246,52 @@ def test_each_picture_of_a_stack_has_its_own_defects_and_they_are_reported(run):
     assert [item["padded"] for item in items] == [0, 1600, 0]
     assert [item["row_noise"] > 0 for item in items] == [False, False, True]
     assert "padding, taken as missing and left as it was: 1,600" in printed
+
+
+def star_field(width, sky, scale=1):
+    rng = np.random.default_rng(0)
+    stars = np.zeros((256, 256))
+    stars[*rng.integers(5, 251, (2, 100))] = scale * 10 ** rng.uniform(2.3, 4, 100)
+    blurred = ndimage.gaussian_filter(stars, width)
+    return stars, blurred + sky, np.random.default_rng(1).poisson(blurred + sky)
+
+
+@pytest.mark.parametrize("method", [None, "tv", "wiener", "cgls", "richardson-lucy"])
+@pytest.mark.parametrize(("sky", "scale"), [(0, 0.1), (2, 1)])
+def test_counts_keep_their_light_and_are_not_negative(method, sky, scale):
+    stars, _, counts = star_field(1.5, sky, scale)
+    found = dawnsi.solve(counts, "blur:sigma=1.5", method=method)
+    assert found.mean.min() >= 0
+    assert np.sum(found.mean - sky) == pytest.approx(stars.sum(), rel=0.06)
+
+
+@pytest.mark.parametrize("width", [0.4, 0.5, 0.6])
+def test_undersampled_stars_are_neither_noise_nor_hot_pixels(width):
+    stars, truth, counts = star_field(width, 100)
+    found = dawnsi.solve(counts, "identity")
+    assert rms(found.mean - truth) < 0.6 * rms(counts - truth)
+    assert np.sum(found.mean - 100) == pytest.approx(stars.sum(), rel=0.06)
+
+
+@pytest.mark.parametrize(("width", "lines"), [(0.7, 70), (1, 70), (1.5, 30)])
+@pytest.mark.parametrize("std", [5, 30])
+def test_spectral_lines_are_no_offsets(width, lines, std):
+    rng = np.random.default_rng(0)
+    spectrum = np.zeros(256)
+    spectrum[rng.integers(5, 250, lines)] = rng.uniform(50, 500, lines)
+    b = ndimage.gaussian_filter1d(spectrum, width) + white(std, (128, 256))
+    assert dawnsi.solve(b, "identity", method="wiener").details["column_noise"] < std / 4
+
+
+def test_stated_noise_leaves_lines_and_single_pixels_alone():
+    b = SCENE + white(5) + white(6, (160, 1), seed=1)
+    b[10, 150] += 5000
+    found = dawnsi.solve(b, "identity", method="tv", noise=5)
+    assert found.details["row_noise"] == found.details["hot_pixels"] == 0
+    assert found.mean[10, 150] > 4000
+
+
+@pytest.mark.parametrize("name", ["checkerboard", "logo"])
+def test_clean_graphics_come_back_as_they_are(name):
+    picture = np.atleast_3d(getattr(skimage.data, name)())[:200, :200, 0]
+    assert rms(dawnsi.solve(picture, "identity").mean - picture) < 0.5

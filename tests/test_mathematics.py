@@ -158,10 +158,10 @@ def test_the_regularised_inverse_of_a_periodic_blur_is_exact():
     torch.testing.assert_close(found[0, 0], exact, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("most_entries", [2**23, 0], ids=["preconditioned", "plain"])
+@pytest.mark.parametrize("max_entries", [2**23, 0], ids=["preconditioned", "plain"])
 @pytest.mark.parametrize("frame", [(40,), (18, 22), (6, 8, 10)])
-def test_the_regularised_inverse_of_an_open_blur_is_near_exact(frame, most_entries, monkeypatch):
-    monkeypatch.setattr(open_border, "_MOST_ENTRIES", most_entries)
+def test_the_regularised_inverse_of_an_open_blur_is_near_exact(frame, max_entries, monkeypatch):
+    monkeypatch.setattr(open_border, "_MAX_ENTRIES", max_entries)
     blur, grid = Blur(psf=torch.rand([5] * len(frame)) ** 4), tuple(n + 4 for n in frame)
     prior = known_prior(grid)
     scene = 2 + fourier.apply_filter(torch.randn(1, 1, *grid), prior.spectrum.sqrt())

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dawnsi import grids
 from dawnsi.fourier import Shape, spatial_shape
-from dawnsi.linalg import LinearMap, per_item
+from dawnsi.linalg import LinearMap
 from dawnsi.noise import NoiseEstimate
 from dawnsi.normalisation import Normalisation
 from dawnsi.operators import Operator, System
@@ -108,8 +108,6 @@ class Problem:
         return self.operator.system(self.shape, self.measurement)
 
     def lower_bound(self) -> Tensor | None:
-        if self.floor is not None:
-            return per_item(self.floor, self.measurement)
         return self.operator.lower_bound(self.measurement, self.sigma)
 
     def weigh(self, x: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 
 from dawnsi.inference.contract import checked_result
 from dawnsi.inference.gaussianise import infer_gaussianised
+from dawnsi.inference.non_negative import non_negative
 from dawnsi.inference.plan import Plan
 from dawnsi.inference.prepare import Fitted, prepare_tile
 from dawnsi.inference.repair import accounted
@@ -30,4 +31,9 @@ def infer_tiles(plan: Plan, raw: np.ndarray, fitted: Fitted) -> Iterator[tuple[T
 
 def infer_tile(plan: Plan, raw: np.ndarray, fitted: Fitted, tile: Tile) -> Result:
     problem = prepare_tile(plan, raw, fitted, tile)
-    return accounted(problem, infer(plan, problem), tile.keep)
+    return finished(problem, infer(plan, problem), tile)
+
+
+def finished(problem: Problem, result: Result, tile: Tile) -> Result:
+    """A result that has been checked, with what is known of the signal besides its data."""
+    return accounted(problem, non_negative(problem, result), tile.keep)

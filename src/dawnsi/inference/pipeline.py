@@ -9,10 +9,9 @@ import numpy as np
 from dawnsi.hardware import runs
 from dawnsi.inference.calibrate import Calibrated, calibrate
 from dawnsi.inference.check import Report, check
-from dawnsi.inference.infer import infer, infer_tiles
+from dawnsi.inference.infer import finished, infer, infer_tiles
 from dawnsi.inference.plan import Options, Plan
 from dawnsi.inference.prepare import Prepared, prepare
-from dawnsi.inference.repair import accounted
 from dawnsi.inference.resolve import resolve
 from dawnsi.inference.solver import Solver
 from dawnsi.inference.tiling import Tile
@@ -64,7 +63,7 @@ def solve(solver: Solver, stack: Any, options: Options, signal: Space | None = N
             tiles: Iterable[tuple[Tile, Result]]
             if plan.tiling.is_whole:
                 whole = plan.tiling.tiles[0]
-                tiles = [(whole, accounted(prepared.problem, calibrated.result, whole.keep))]
+                tiles = [(whole, finished(prepared.problem, calibrated.result, whole))]
             else:
                 tiles = infer_tiles(plan, measurements[items], calibrated.fitted)
             yield Solved(plan, items, prepared, result, report, calibrated, tiles)

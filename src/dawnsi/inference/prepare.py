@@ -134,7 +134,11 @@ def _defects(plan: Plan, raw: np.ndarray, extremes: tuple[np.ndarray, np.ndarray
     if not plan.models_camera:
         return []
     blurred = not plan.solver.operator.pointwise
-    found = [Defects.of(x, low, high, blurred) for x, low, high in zip(raw, *extremes, strict=True)]
+    striped = plan.options.estimates_noise
+    found = [
+        Defects.of(x, low, high, blurred, striped)
+        for x, low, high in zip(raw, *extremes, strict=True)
+    ]
     memory.release(raw)
     return found
 
@@ -199,7 +203,8 @@ def _flagged(
         padding = normalisation.normalise(np.array([x.plateaus.padding for x, _ in pairs]), device)
     values = operator.mask_unmeasured(normalisation.normalise(measured, device, estimator.flat))
     masked = values
-    if plan.solver.scale_invariant or plan.models_camera:
+    is_modelled = plan.solver.scale_invariant or plan.models_camera
+    if is_modelled and (plan.options.estimates_noise or not operator.pointwise):
         masked = mask_hot_pixels(operator, values)
     return Flagged(masked, masked.isnan() & values.isfinite(), padded, removed, padding, clipped)
 
@@ -250,7 +255,9 @@ def _problem(
         return problem
     each = noise.repeated(len(values))
     centre = each.centre - normalisation.zero(estimator.flat).mean()
-    return repaired(replace(problem, noise=each._replace(centre=centre)), flagged)
+    return repaired(
+        replace(problem, noise=each._replace(centre=centre)), flagged, plan.options.estimates_noise
+    )
 
 
 def _plain_problem(

@@ -46,12 +46,12 @@ class Flagged(NamedTuple):
         return self.values.masked_fill(self.clipped != 0, math.nan)
 
 
-def repaired(problem: Problem, flagged: Flagged) -> Problem:
+def repaired(problem: Problem, flagged: Flagged, find_outliers: bool) -> Problem:
     """`problem` is that of the flagged values, with its noise."""
     noise = problem.noise
     assert noise is not None
     hot = flagged.hot
-    if problem.operator.pointwise and hot.ndim == 4:
+    if find_outliers and problem.operator.pointwise and hot.ndim == 4:
         hot = hot | _outliers(problem.measurement, noise)
     if flagged.padded is None and not hot.any():
         return problem
@@ -60,6 +60,7 @@ def repaired(problem: Problem, flagged: Flagged) -> Problem:
     removed = padded if flagged.removed is None else flagged.removed
     side = torch.zeros_like(problem.measurement) if flagged.clipped is None else flagged.clipped
     side = side.where((side > 0) | (per_item(noise.slope, side) == 0), 0)  # no photon is data
+    side = side.masked_fill(hot, 0)
     unknown = hot | flagged.values.isnan()
     values = grids.fill(problem.measurement, ~unknown)
     if not problem.operator.pointwise and (padded.any() or (side > 0).any()):

@@ -14,11 +14,18 @@ from dawnsi.optim import WienerFit, early_stopping, total_variation
 from dawnsi.problem import Problem
 
 _TEMPERING = 1 / 3
-"""The power of a camera's weights under total variation.
 
-Bright parts have steeper slopes as well as more noise, so the prior should be weaker there too. The
-Anscombe transform amounts to ½. A little less does better, since the weights are noisy themselves.
-"""
+
+def _tempered(problem: Problem) -> Problem:
+    """With a camera's weights raised to a power under 1.
+
+    Bright parts have steeper slopes as well as more noise, so a stationary prior should be weaker
+    there too. The Anscombe transform amounts to the power ½. A little less does better, since the
+    weights are noisy themselves.
+    """
+    if problem.noise is None or problem.weights is None:
+        return problem
+    return replace(problem, weights=problem.weights**_TEMPERING)
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ class Wiener(Classical):
     Settings = Weighted
 
     def infer(self, problem: Problem) -> Result:
-        fit = WienerFit(problem, self.settings.weight, steps=40)
+        fit = WienerFit(_tempered(problem), self.settings.weight, steps=40)
         mean = fit.system.crop(fit.scene)
         return Result(problem.in_view(mean), hyperparameters=fit.hyperparameters)
 
@@ -78,8 +85,7 @@ class TotalVariation(Classical):
     Settings = TvSettings
 
     def infer(self, problem: Problem) -> Result:
-        if problem.noise is not None and problem.weights is not None:
-            problem = replace(problem, weights=problem.weights**_TEMPERING)
+        problem = _tempered(problem)
         fit = WienerFit(problem)
         floor = problem.lower_bound() if self.settings.air else None
         weight = self.settings.weight * fit.tv_weight()
@@ -93,6 +99,7 @@ class Cgls(Classical):
     iterates = staticmethod(early_stopping.cgls)
 
     def infer(self, problem: Problem) -> Result:
+        problem = _tempered(problem)
         fixed = problem.hyperparameters.get("steps")
         if self.settings.steps:
             fixed = torch.full_like(problem.sigma, self.settings.steps)

@@ -20,6 +20,7 @@ _GROUPS = 8
 _MIN_GROUP = 12  # blocks
 _WHITE = 1.3  # middle over high power, up to which a group counts as free of signal
 _PURE_NOISE = 1.03  # the same, up to which it holds nothing else
+_MIN_PHOTONS = 8  # in a block of the brightest group
 _LEAK = 0.15  # of a texture's power at middle frequencies, that it has at high ones
 _MODEL_ERROR = 0.04  # the share by which a group's variance may stray from the line, beyond chance
 
@@ -95,12 +96,13 @@ class Blocks:
         chosen = self.middle.argsort()[: max(len(self.middle) // 10, _MIN_BLOCKS // 2)]
         return math.sqrt(self.high[chosen].mean())
 
-    def line(self, strict: bool) -> Line:
+    def line(self, strict: bool, sharp: bool = True) -> Line:
         """By iteratively reweighted least squares.
 
         Texture shows as an excess of middle over high power. Where it also tilts the spectrum of
         the high frequencies, it leaks into the variance. The leak is taken off, and the group
         counts for less. If `strict`, it counts for so little that texture alone makes no slope.
+        A `sharp` measurement may hold signal at the highest frequencies.
         """
         groups = self._groups_for_line
         level = groups.level
@@ -126,7 +128,13 @@ class Blocks:
         scatter = max(weight @ (variance - fitted) ** 2 / (len(level) - 2), 1)
         t_score = slope * math.sqrt(spread / scatter)
         growth = fitted.max() / max(fitted.min(), smallest)
-        significant = (t_score > 5 and growth > 1.5) or (t_score > 2.5 and growth > 30)
+        may_be_points = sharp and excess.max() > _WHITE - 1
+        is_sparse = growth > 30 and not may_be_points  # so that the groups scatter widely
+        significant = growth > 1.5 and t_score > (2.5 if is_sparse else 5)
+        # A star of one pixel looks like a single photon of a huge gain, on top of read noise.
+        photons = self.power[0].size * np.ptp(level) ** 2 / max(np.ptp(groups.variance), smallest)
+        if photons < _MIN_PHOTONS and growth > 30 and groups.variance[0] > 1e-9 * variance.max():
+            significant = False
         return Line(float(slope), float(mean - slope * centre), bool(significant))
 
     @functools.cached_property

@@ -33,10 +33,17 @@ class Defects(NamedTuple):
     columns: Stripes | None = None
 
     @classmethod
-    def of(cls, values: np.ndarray, low: float, high: float, blurred: bool) -> "Defects":
-        """For `values`, (C, *spatial), whose extremes are `low` and `high`."""
+    def of(
+        cls, values: np.ndarray, low: float, high: float, blurred: bool, striped: bool
+    ) -> "Defects":
+        """For `values`, (C, *spatial), whose extremes are `low` and `high`.
+
+        Args:
+            blurred: Whether no true edge is sharp.
+            striped: Whether rows and columns may have offsets.
+        """
         plateaus = find_plateaus(values, low, high, blurred)
-        if values.ndim != 3:
+        if values.ndim != 3 or not striped:
             return cls(values.shape[1:], plateaus)
         ignored = tuple(filter(math.isfinite, (plateaus.padding, plateaus.floor, plateaus.ceiling)))
         rows = find_stripes(values, ignored)

@@ -162,14 +162,14 @@ class NoiseEstimator:
             blocks = blocks.whitened(correlation.block_power())
         elif holds_signal:
             sigma = min(blocks.sigma(), ceiling)
-        elif not is_picture or _has_outlier(filled[None], sigma):
+        elif not is_picture or operator.pointwise or _has_outlier(filled[None], sigma):
             # In a sinogram of few views, aliasing passes for noise, but the air around shows it.
-            # So does a hot pixel, whose spectrum is white.
+            # So do hot pixels and unblurred stars, whose spectrum is white.
             in_blocks = blocks.sigma()
             if in_blocks < 0.6 * sigma:
                 sigma = min(in_blocks, ceiling)
 
-        line = blocks.line(strict=not photons)
+        line = blocks.line(strict=not photons, sharp=holds_signal)
         if not line.significant and not (photons and line.slope > 0):
             return _Item(sigma, 0, correlation)
         on_line = math.sqrt(max(line.slope * float(levels.nanmean()) + line.intercept, 0))

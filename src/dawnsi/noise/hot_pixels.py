@@ -17,7 +17,9 @@ _MAX_SHARE = 0.002  # of the pixels. More than that are single photons, or other
 _MAX_SHARE_ON_SCENE = 0.05
 _SCENE = 3  # in stds: the smoothed range from which a picture shows more than noise
 _EVEN = 1.0  # the trimmed variance of surroundings that hold only noise, at the most
-_SPILL = 0.05  # of its height, which even a sharply imaged point adds to the four pixels beside it
+_UNEVEN = 0.05  # of a pixel's height, by which its surroundings may vary besides
+_SPILL = 0.01  # of its height, which even a sharply imaged point adds to the four pixels beside it
+_SPILL_OF_MANY = 1.5  # 2.5 times the std of one pixel's measured spill
 _RING = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda at: math.hypot(*at))[1:]
 """The 24 pixels around one, with the nearest first."""
 
@@ -77,8 +79,13 @@ def isolated_height(scores: Tensor, threshold: float) -> Tensor:
     jump = scores[item, channel, row, column] - _trimmed(ring[:8], 1).mean(0)
     background = _trimmed(ring, 2)
     spill = jump.sign() * (_trimmed(ring[:4], 1).mean(0) - background.mean(0))
-    is_even = background.var(0) < _EVEN + (_SPILL * jump).square()
-    is_isolated = (jump.abs() > threshold) & is_even & (spill < 1 + _SPILL * jump.abs())
+    is_even = background.var(0) < _EVEN + (_UNEVEN * jump).square()
+    is_isolated = (jump.abs() > threshold) & is_even & (spill < 1.5 + _SPILL * jump.abs())
+    # A faint point's spill drowns in the noise, but that of many shows in their sum.
+    is_faint = jump.abs() < 5 / _SPILL
+    spills = spill[is_isolated & is_faint]
+    if spills.sum() > _SPILL_OF_MANY * math.sqrt(len(spills)):
+        is_isolated &= ~is_faint
     height[item, channel, row, column] = jump.abs().where(is_isolated, 0)
     if _are_few(height > 0, _MAX_SHARE):
         return height

@@ -15,6 +15,7 @@ _RUN = 8  # equal values in a row, from which they may be padding
 _MIN_EDGE = 12  # lines that cross the edge of the padding
 _RAGGED = 0.25  # the share of those that meet the same value again, as they do in clipped noise
 _SHARP = 4  # the step at the edge of the padding, over the steps beside it
+_MIN_NOISY = 0.12  # of a picture, more than the soft edges of a drawing take up
 _MIN_CLIPPED = 4
 
 
@@ -23,7 +24,7 @@ class Plateaus(NamedTuple):
 
     padding: float = math.nan
     soft_edge: bool = False
-    """Whether interpolation has mixed the padding into the pixels beside it."""
+    """Whether interpolation has mixed the padding into the pixels beside it, under a blur."""
     floor: float = math.nan
     ceiling: float = math.nan
 
@@ -89,7 +90,7 @@ def _padding(lines: list[np.ndarray], quantum: float, high: float, blurred: bool
         jump = np.median(abs(beside[:, :2] - value), 0)
         step = np.median(abs(np.diff(beside)), 0)
         curvature = np.median(abs(np.diff(beside[:, 1:], 2)))
-        if not curvature and not blurred:
+        if not blurred and not _is_noisy(lines, (value,)):
             continue  # a drawing without noise
         limit = _SHARP * np.maximum(step, quantum)
         if value == high:  # a saturated highlight has a steep edge too
@@ -98,7 +99,7 @@ def _padding(lines: list[np.ndarray], quantum: float, high: float, blurred: bool
             noise_stops = curvature > max(step[1], 3 * quantum)
             is_padding = noise_stops or jump[0] > limit[0] or jump[1] > limit[1]
         if is_padding:
-            return Plateaus(float(value), soft_edge=bool(step[0] > 1.5 * max(step[2], quantum)))
+            return Plateaus(float(value), blurred and bool(step[0] > 1.5 * max(step[2], quantum)))
     return Plateaus()
 
 
@@ -149,4 +150,6 @@ def _is_noisy(lines: list[np.ndarray], plateaus: tuple[float, ...]) -> bool:
     """Whether the rest of the picture has noise, which a drawing has not."""
     rest = [np.where(np.isin(x, plateaus), np.nan, x) for x in lines]
     curvature = np.concatenate([abs(np.diff(x, 2)).ravel() for x in rest])
-    return int((curvature > 0).sum()) > max(int((curvature == 0).sum()), _MIN_EDGE)
+    return int((curvature > 0).sum()) > max(
+        int((curvature == 0).sum()), _MIN_NOISY * curvature.size
+    )

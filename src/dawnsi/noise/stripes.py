@@ -17,6 +17,8 @@ _PARTS = 4  # of a row, which must agree on its offset
 _NOTICEABLE = 2.2  # the variance of the rows' means over what independent pixels give
 _AGREEMENT = 1.5  # the variance of the steps over their error's, at the least
 _MIN_SHARE = 0.12  # of the noise's std: smaller offsets do no harm
+_MAX_SHARE = 4  # and larger ones are lines in the scene
+_WHITE = 3  # the most by which their power may fall from middle to high frequencies
 _OUTLIER = 3.5  # in stds of a step: a larger one is an edge in the scene
 _MAD = 0.6745
 
@@ -48,8 +50,9 @@ def find_stripes(values: np.ndarray, ignored: tuple[float, ...]) -> Stripes | No
     scatter = np.nansum(np.square(parts - step), 0) / np.maximum(usable * (usable - 1), 1)
     error = float(np.median(scatter[usable > 1])) * 1.3  # the median of a χ² lies below its mean
     variance = _offset_variance(step, error)
-    noise_variance = (np.nanmedian(abs(steps[:, ::4])) / _MAD) ** 2 / 2 - variance
-    if 2 * variance < _AGREEMENT * error or variance <= _MIN_SHARE**2 * max(noise_variance, 0):
+    noise_variance = (np.nanmedian(abs(steps - step[..., None])[:, ::4]) / _MAD) ** 2 / 2
+    is_plausible = _MIN_SHARE**2 * noise_variance < variance < _MAX_SHARE**2 * noise_variance
+    if 2 * variance < _AGREEMENT * error or not is_plausible:
         return None
 
     errors = np.maximum((error + scatter) / 2, 1e-4 * variance)
@@ -91,16 +94,21 @@ def _medians(x: np.ndarray) -> np.ndarray:
 
 
 def _offset_variance(step: np.ndarray, error: float) -> float:
-    """τ², in two robust ways. Edges across the scene mislead one, and periodic bars the other."""
+    """τ², in two robust ways. Edges across the scene mislead one, and periodic bars the other.
+
+    It is 0 if neighbouring rows are alike, as in the image of real lines.
+    """
     deviation = abs(step - np.nanmedian(step))
     known = deviation <= _OUTLIER * np.nanmedian(deviation) / _MAD
     step = np.where(known, step, np.nan)
     by_rows = (np.nanmedian(abs(np.diff(step))) / _MAD) ** 2 / 6
     power = abs(np.fft.rfft(np.where(known, step, 0))) ** 2 / (known.mean() * step.shape[1])
     frequency = np.fft.rfftfreq(step.shape[1])
-    high = frequency > 0.25
-    gains = 4 * np.sin(np.pi * frequency[high]) ** 2
-    by_frequency = np.median(power[:, high] / gains) / np.log(2)
+    power = power[:, 1:] / (4 * np.sin(np.pi * frequency[1:]) ** 2)
+    _, middle, high, highest = np.array_split(power, 4, 1)
+    if np.median(middle) > _WHITE * np.median(highest):
+        return 0
+    by_frequency = np.median(np.hstack([high, highest])) / np.log(2)
     return float(min(by_rows, 1.3 * by_frequency) - error / 2)
 
 

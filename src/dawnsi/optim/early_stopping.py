@@ -81,12 +81,12 @@ def stopped(
     """
     steps = torch.zeros_like(problem.sigma)
     result = problem.sigma.new_zeros(())
-    known = 1 if problem.weights is None else item_mean((problem.weights > 0).float())
+    expected = _noise_power(problem)
     powers = []
     for number, (x, residual) in enumerate(iterates, start=1):
         result = x.where(per_item(steps == 0, x), result)
         if fixed is None:
-            power = item_mean(problem.weigh(residual) * residual) / known / problem.sigma.square()
+            power = item_mean(problem.weigh(residual) * residual) / expected
             powers.append(power)
             fall = powers[number // 2 - 1] / power - 1
             stalled = (fall < 0.7 * _STALLED) & (number > 3)
@@ -97,3 +97,20 @@ def stopped(
         if steps.all():
             break
     return result, steps
+
+
+def _noise_power(problem: Problem) -> Tensor:
+    """The weighted mean square that the noise alone leaves, (N,).
+
+    Pixels without a photon have no noise, however little their weight assumes.
+    """
+    variance = problem.sigma.square()
+    if problem.weights is None:
+        return variance
+    known = item_mean((problem.weights > 0).float())
+    noise = problem.noise
+    if noise is None:
+        return variance * known
+    level = problem.measurement - per_item(noise.centre, problem.measurement)
+    own = per_item(variance, level) + per_item(noise.slope, level) * level
+    return item_mean(problem.weights * own.clamp(min=0))
