@@ -48,6 +48,11 @@ def test_a_sound_picture_has_no_defects(name, operator):
     assert {key: found.details[key] for key in FOUND} == dict.fromkeys(FOUND, 0)
 
 
+def test_the_flat_background_of_a_blurred_drawing_is_no_padding():
+    b = ndimage.gaussian_filter(255 * skimage.data.shepp_logan_phantom()[::2, ::2], 1.5).round()
+    assert dawnsi.solve(b, "blur:sigma=1.5", method="wiener").details["padded"] == 0
+
+
 def test_a_drawing_without_noise_is_neither_padded_nor_clipped():
     found = dawnsi.solve(discs(1, (96, 96))[0], "identity", method="tv")
     assert found.details["padded"] == found.details["clipped"] == 0

@@ -17,6 +17,7 @@ _MAX_SHARE = 0.002  # of the pixels. More than that are single photons, or other
 _MAX_SHARE_ON_SCENE = 0.05
 _SCENE = 3  # in stds: the smoothed range from which a picture shows more than noise
 _EVEN = 1.0  # the trimmed variance of surroundings that hold only noise, at the most
+_DETAIL_PER_SPECK = 4
 _UNEVEN = 0.05  # of a pixel's height, by which its surroundings may vary besides
 _SPILL = 0.01  # of its height, which even a sharply imaged point adds to the four pixels beside it
 _SPILL_OF_MANY = 1.5  # 2.5 times the std of one pixel's measured spill
@@ -86,6 +87,10 @@ def isolated_height(scores: Tensor, threshold: float) -> Tensor:
     spills = spill[is_isolated & is_faint]
     if spills.sum() > _SPILL_OF_MANY * math.sqrt(len(spills)):
         is_isolated &= ~is_faint
+    # Among much detail that is as sharp, a few isolated specks belong to the scene too.
+    detail = jump.abs()[(jump.abs() > threshold) & ~is_even].sort().values
+    if len(detail) > _DETAIL_PER_SPECK * int(is_isolated.sum()):
+        is_isolated &= jump.abs() > 2 * detail[int(0.9 * len(detail))]
     height[item, channel, row, column] = jump.abs().where(is_isolated, 0)
     if _are_few(height > 0, _MAX_SHARE):
         return height

@@ -96,7 +96,7 @@ def _padding(lines: list[np.ndarray], quantum: float, high: float, blurred: bool
         if value == high:  # a saturated highlight has a steep edge too
             is_padding = jump[0] > 2 * limit[0]
         else:
-            noise_stops = curvature > max(step[1], 3 * quantum)
+            noise_stops = curvature > max(step[1], step[2], 3 * quantum)
             is_padding = noise_stops or jump[0] > limit[0] or jump[1] > limit[1]
         if is_padding:
             return Plateaus(float(value), blurred and bool(step[0] > 1.5 * max(step[2], quantum)))
