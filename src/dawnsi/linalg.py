@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -94,3 +95,8 @@ def largest_eigenvalue(matrix: LinearMap, start: Tensor, steps: int) -> float:
         previous = vector
         vector = image / off_diagonal
     return float(torch.linalg.eigvalsh(tridiagonal[:steps, :steps])[-1])
+
+
+def row_products(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """`rows @ vector` without NumPy's BLAS, whose threads would spin and hold up PyTorch's."""
+    return np.einsum("...k,k->...", rows, np.ascontiguousarray(vector))

@@ -40,10 +40,12 @@ def magnification(
     """
     if len(power) < _MIN_COEFFICIENTS:
         return None
-    members = (rings[:, None] == np.unique(rings)).astype(np.float32)
+    _, ring_of, sizes = np.unique(rings, return_inverse=True, return_counts=True)
+    averages = (np.arange(len(sizes))[:, None] == ring_of) / sizes[:, None]
+    averages = averages.astype(np.float32)
 
     def ring_mean(values: np.ndarray) -> np.ndarray:
-        return (values @ members / members.sum(0)) @ members.T
+        return np.einsum("...k,rk->...r", values, averages)[..., ring_of]
 
     side = max(_TABLE_SIDE, *psf.shape)
     table = abs(np.fft.rfft2(psf, (side, side))).astype(np.float32) ** 2

@@ -12,6 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from dawnsi import fourier
+from dawnsi.linalg import row_products
 
 SIDE = {1: 16, 2: 8, 3: 4, 4: 3}
 """Of a block, by its number of axes."""
@@ -59,7 +60,8 @@ class Blocks:
         self.power = power
         bands = _bands(power.shape[1], power.ndim - 1)
         self._coefficients = np.count_nonzero(bands[:, 1])
-        self._table = np.column_stack([level, power.reshape(-1, len(bands)) @ bands]).astype(float)
+        means = [row_products(power.reshape(-1, len(bands)), band) for band in bands.T]
+        self._table = np.column_stack([level, *means]).astype(float)
         _, self.middle, self.high, _ = self._table.T
 
     @classmethod

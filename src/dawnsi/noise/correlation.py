@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from dawnsi import fourier
+from dawnsi.linalg import row_products
 from dawnsi.noise.blocks import SIDE, Blocks
 
 _SIDE = SIDE[2]
@@ -108,9 +109,9 @@ def _homogeneous_spectrum(blocks: Blocks) -> tuple[np.ndarray, int] | None:
     spectrum = np.zeros(_SIDE**2)
     smoothest = roughest = 0.0
     for half in (is_even, ~is_even):
-        chosen = power[(power @ (scale * (is_low & ~half))).argsort()[:number]]
+        chosen = power[row_products(power, scale * (is_low & ~half)).argsort()[:number]]
         spectrum[half] = chosen.mean(0)[half]
-        roughness = chosen @ (scale * (half & _FITTED & (_ORDER < 5)))
+        roughness = row_products(chosen, scale * (half & _FITTED & (_ORDER < 5)))
         smoothest += roughness[: number // 3].sum()
         roughest += roughness[-(number // 3) :].sum()
     is_white = spectrum[is_low & _FITTED].mean() < _NEARLY_WHITE * spectrum[_ORDER >= _SIDE].mean()
@@ -131,7 +132,7 @@ class _Spectra:
     def misfits(self, log_power: np.ndarray) -> np.ndarray:
         """The sum of squared differences from each, at its best factor."""
         shape = (log_power - log_power.mean()).astype(np.float32)
-        return self._norms - 2 * (self._shapes @ shape) + shape @ shape
+        return self._norms - 2 * row_products(self._shapes, shape) + shape @ shape
 
 
 @functools.cache
