@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dawnsi.fourier import Shape, crop, spatial_shape
 
-_MEDIAN_SECOND_DIFFERENCE = 0.6745 * 6**0.5  # of white noise with a std of 1
+MEDIAN_SECOND_DIFFERENCE = 0.6745 * 6**0.5  # of white noise with a std of 1
 
 
 def smooth(x: Tensor, passes: int = 1) -> Tensor:
@@ -80,14 +80,14 @@ def laplacian(grid: Shape, like: Tensor) -> Tensor:
 
 def roughness(x: Tensor) -> Tensor:
     """A quick estimate of white noise's std, from second differences along the last axis."""
-    return x.diff(n=2).abs().nanmedian() / _MEDIAN_SECOND_DIFFERENCE
+    return x.diff(n=2).abs().nanmedian() / MEDIAN_SECOND_DIFFERENCE
 
 
 def item_roughness(x: Tensor, lines: int = 24) -> Tensor:
     """The same for each item, (N,), from about so many of its `lines`."""
     every = x.flatten(1, -2)
     some = every[:, :: max(every.shape[1] // lines, 1)]
-    return some.diff(n=2).abs().flatten(1).nanmedian(1).values / _MEDIAN_SECOND_DIFFERENCE
+    return some.diff(n=2).abs().flatten(1).nanmedian(1).values / MEDIAN_SECOND_DIFFERENCE
 
 
 def smoothed_limits(x: Tensor) -> tuple[float, float]:

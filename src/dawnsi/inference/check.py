@@ -50,14 +50,15 @@ def check(plan: Plan, prepared: Prepared, result: Result) -> Report:
         sigma = prepared.noise.sigma.nan_to_num()
     columns = {"sigma": sigma * problem.normalisation.std, **result.statistics}
     columns |= _weight_statistics(plan, prepared)
+    is_gaussianised = plan.solver.scale_invariant and applies(problem)
     residual = None
     if method.calibrated and not method.likelihood_free:
-        residual = _residual(plan, prepared, result.mean)
+        residual = _residual(prepared, result.mean, is_gaussianised)
         columns |= _residual_statistics(plan, prepared, residual)
         columns |= _scene_statistics(plan, prepared, result.mean)
     columns["noise_was_stated"] = torch.tensor(not plan.options.estimates_noise)
     columns["noise_runs_high"] = torch.tensor(sigma_cap(plan) is not None)
-    columns["noise_was_rescaled"] = torch.tensor(plan.solver.scale_invariant and applies(problem))
+    columns["noise_was_rescaled"] = torch.tensor(is_gaussianised)
     arrays = {name: _on_host(column) for name, column in columns.items()}
     findings = run_checks(Statistics(*prepared.extremes, **arrays), _limits(plan, prepared))
     if plan.solver.scale_invariant:
@@ -114,12 +115,12 @@ def _weight_statistics(plan: Plan, prepared: Prepared) -> dict[str, Tensor]:
     return columns
 
 
-def _residual(plan: Plan, prepared: Prepared, mean: Tensor) -> Residual:
+def _residual(prepared: Prepared, mean: Tensor, is_gaussianised: bool) -> Residual:
     problem = prepared.problem
     bands = prepared.estimator.inner_bands
     predicted = predicted_measurement(problem, mean)
     span = problem.normalisation.measured_range(prepared.pooled(predicted), prepared.estimator.flat)
-    if plan.solver.scale_invariant:
+    if is_gaussianised:
         predicted = problem.measurement - whitened_residual(problem, predicted)
     predicted = prepared.pooled(predicted)
     measurement = prepared.pooled(problem.measurement)

@@ -47,14 +47,13 @@ def applies(problem: Problem) -> bool:
 
 
 def whitened_residual(problem: Problem, predicted: Tensor) -> Tensor:
-    """b − A x̂, as it would be under white noise of the problem's σ."""
+    """b − A x̂, as it would be under white noise of the problem's σ. It needs `applies`."""
     residual = problem.measurement - predicted
     noise = problem.noise
-    if noise is None or not applies(problem):
-        return residual
+    assert noise is not None
     if _is_stabilised(problem):
         photons = anscombe.counts(predicted, noise).clamp(min=0)
-        residual = residual * noise.sigma[0] / noise.slope[0] / (photons + 3 / 8).sqrt()
+        residual = residual * noise.sigma[0] / noise.slope[0] / anscombe.noise_std(photons)
     if correlation := _correlation(noise):
         kernel, factor = correlation.whitening()
         residual = _filtered(residual, kernel, problem.operator.periodic) / factor
@@ -151,7 +150,7 @@ def _binned_where_dark(
     std = fine.std.lerp(enlarged(coarse.std).abs(), weight)
     # The bins hide detail, of which the difference between the two results is a measure.
     hidden = weight * grids.smooth((fine.mean - coarse_mean).square(), 2)
-    return Result(mean, std, sampler).scaled((1 + hidden / std.square()).sqrt(), mean)
+    return Result(mean, std, sampler).widened(hidden, mean)
 
 
 def _stabilised(
@@ -167,7 +166,7 @@ def _stabilised(
     rate = anscombe.expected_counts(result.mean + low)
     # The inverse is unbiased only for true Poisson counts, so the local mean is restored.
     rate = rate * (_local_mean(photons).clamp(min=0) + _DARK) / (_local_mean(rate) + _DARK)
-    return result.scaled((rate + 3 / 8).sqrt(), rate)
+    return result.scaled(anscombe.noise_std(rate), rate)
 
 
 def _local_mean(x: Tensor) -> Tensor:

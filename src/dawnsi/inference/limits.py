@@ -10,7 +10,7 @@ from dawnsi.operators import Operator, Space, probes
 from dawnsi.problem import Problem
 
 _ROUNDING = 1e-3  # of the range
-_MOST_QUIET_SHARE = 0.5  # the signal's power in the quietest bands, over its mean in all
+_MAX_WEAK_SHARE = 0.5  # the signal's power in the weakest bands, over its mean in all
 _PROBED_VALUES = 2**12  # of a local operator, which acts alike at any size
 
 
@@ -43,7 +43,7 @@ def shows_noise(operator: Operator, shape: Shape, device: torch.device) -> bool:
     if operator.local:
         side = round(_PROBED_VALUES ** (1 / len(shape)))
         shape = tuple(min(n, side) for n in shape)
-    return Bands.of(operator, shape, device).quiet_share < _MOST_QUIET_SHARE
+    return Bands.of(operator, shape, device).weak_share < _MAX_WEAK_SHARE
 
 
 def _may_be_signed(operator: Operator, ndim: int) -> bool:

@@ -98,7 +98,7 @@ def accounted(problem: Problem, result: Result, keep: Box) -> Result:
     variance = padded * anywhere_in_range
     if (repairs.clipped > 0).any():
         variance = variance + problem.in_view(_saturation_variance(problem, repairs.clipped > 0))
-    return result.scaled((1 + variance / result.std.square()).sqrt(), mean)
+    return result.widened(variance, mean)
 
 
 def _outliers(values: Tensor, noise: NoiseEstimate) -> Tensor:

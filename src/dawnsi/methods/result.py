@@ -45,3 +45,8 @@ class Result:
 
         std = None if self.std is None else self.std * factor
         return replace(self, mean=mean, std=std, sampler=sampler and scaled_sampler)
+
+    def widened(self, variance: Tensor, mean: Tensor) -> "Result":
+        """With another `mean`, and with this much more `variance` at each pixel."""
+        assert self.std is not None
+        return self.scaled((1 + variance / self.std.square()).sqrt(), mean)

@@ -22,6 +22,11 @@ def stabilised(photons: Tensor) -> Tensor:
     return 2 * (photons + _SHIFT).clamp(min=0).sqrt()
 
 
+def noise_std(rate: Tensor) -> Tensor:
+    """What a std of 1 in z comes to in photons, at this rate."""
+    return (rate + _SHIFT).sqrt()
+
+
 def expected_counts(z: Tensor) -> Tensor:
     """The rate whose counts have the mean z once stabilised (Mäkitalo and Foi, 2011)."""
     z = z.clamp(min=_DARKEST)

@@ -72,7 +72,7 @@ class Bands:
         return cached[key]
 
     @property
-    def quiet_share(self) -> float:
+    def weak_share(self) -> float:
         """A natural scene's power in the `weakest` bands, over its mean power in all."""
         mean = (self._strength * self.sizes).sum() / self.sizes.sum()
         return float(self.weakest(self._strength[None])[0] / mean)

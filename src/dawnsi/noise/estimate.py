@@ -190,7 +190,7 @@ def _between_gaps(values: Tensor, sigma: float) -> float:
     second = torch.cat([values.diff(2, axis).flatten() for axis in range(1, values.ndim)]).abs()
     if second.isfinite().sum() < _MIN_DIFFERENCES:
         return scaled
-    return min(scaled, float(second.nanmedian()) / (0.6745 * 6**0.5))
+    return min(scaled, float(second.nanmedian()) / grids.MEDIAN_SECOND_DIFFERENCE)
 
 
 def _has_outlier(values: Tensor, sigma: float) -> bool:

@@ -48,8 +48,9 @@ def find_plateaus(values: np.ndarray, low: float, high: float, blurred: bool) ->
     if quantum == math.inf:
         return Plateaus()
     found = _padding(lines, quantum, high, blurred)
-    floor = _is_clipped(values, low, max(quantum, (high - low) / 300)) and low != found.padding
-    ceiling = _is_clipped(values, high, min(-quantum, (low - high) / 300)) and high != found.padding
+    step = max(quantum, (high - low) / 300)
+    floor = low != found.padding and _is_clipped(values, low, step)
+    ceiling = high != found.padding and _is_clipped(values, high, -step)
     if (floor or ceiling) and _is_noisy(lines, (low, high, found.padding)):
         return found._replace(
             floor=low if floor else math.nan, ceiling=high if ceiling else math.nan
@@ -120,8 +121,9 @@ def _in_runs(mask: np.ndarray, axis: int, length: int) -> np.ndarray:
     for shift in range(1, length):
         is_start &= line[shift : shift + starts]
     covered = np.zeros_like(line)
-    for shift in range(length * int(is_start.any())):
-        covered[shift : shift + starts] |= is_start
+    if is_start.any():
+        for shift in range(length):
+            covered[shift : shift + starts] |= is_start
     return np.moveaxis(covered, 0, axis)
 
 
